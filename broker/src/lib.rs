@@ -1,0 +1,5 @@
+pub mod cli {
+    pub fn main() -> std::process::ExitCode {
+        std::process::ExitCode::FAILURE
+    }
+}

@@ -1,0 +1,204 @@
+//! All that goes into the router and all that comes out.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{App, CallId, ProviderId, Saved, SessionId};
+use crate::host::HostKind;
+use crate::tool::{Problem, ToolResult, Tools};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Now {
+    /// Running time, which deadlines are measured in.
+    pub elapsed: Duration,
+    /// Time since the Unix epoch, which is only ever shown.
+    pub wall: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub ports: RangeInclusive<u16>,
+    pub grace: Duration,
+    pub call_timeout: Duration,
+    /// Names that no provider's tool may be listed under.
+    pub reserved: &'static [&'static str],
+}
+
+/// What a session's flags and environment say about its reach.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub passes: Vec<String>,
+    /// The families that it reaches; all of them if this is empty.
+    pub only: Vec<String>,
+    /// If set, it reaches only providers with this alias.
+    pub alias: Option<String>,
+    pub takes_port: bool,
+}
+
+/// How one kind of provider differs from the others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Traits {
+    /// Calls wait for it during the grace.
+    pub awaited: bool,
+    /// A read that was cut off may be sent again.
+    pub repeats_reads: bool,
+    /// It can say what became of a call that was cut off.
+    pub remembers_calls: bool,
+    /// It confirms each call, and starts none that reaches it late.
+    pub acknowledges: bool,
+    pub times_out: bool,
+    /// Sessions move by themselves to its app's newest ready provider, and list only that one's tools.
+    pub followed: bool,
+}
+
+/// A provider's account of itself. Each one replaces the last.
+#[derive(Clone, Debug)]
+pub struct Offer {
+    pub id: ProviderId,
+    pub app: Rc<App>,
+    pub traits: Traits,
+    pub claim: Option<SessionId>,
+    pub tools: Tools,
+    pub problems: Vec<Problem>,
+    pub title: Option<String>,
+    pub url: Option<String>,
+    pub aliases: Vec<String>,
+    /// False while it takes calls but has no page to run them in.
+    pub ready: bool,
+    /// Higher is newer.
+    pub started: i64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub tool: String,
+    pub client: Option<ProviderId>,
+    pub args: Bytes,
+    /// An earlier broker may have handed it over.
+    pub seen: bool,
+}
+
+#[derive(Debug)]
+pub enum Event {
+    SessionOpened(SessionId, Profile, Option<Saved>),
+    SessionClosed(SessionId),
+    HostFound(SessionId, HostKind),
+    AliasChanged(SessionId, String),
+    /// A tool that the broker answers itself was called. `wants_tab` earns the session a port.
+    BuiltinCalled { session: SessionId, wants_tab: bool },
+    Call(CallId, Request),
+    Cancel(CallId),
+    /// The person's answer to a [`Note::Asking`].
+    Answer(CallId, bool),
+    Offered(Offer),
+    /// The tools that a provider has for one session.
+    OfferedTo(ProviderId, SessionId, Tools),
+    Left(ProviderId, Leaving),
+    Reported(ProviderId, CallId, Report),
+    /// The passes that admit to every session.
+    PublicPasses(BTreeSet<String>),
+    /// A page was told which session has this port.
+    PortSeen(u16),
+    /// Another program holds this port.
+    PortRefused(u16),
+    /// Hand nothing more over, as the broker is about to leave.
+    Drain,
+    /// End every call, as no broker will follow.
+    Stop,
+    Tick,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Leaving {
+    /// The connection is gone, and the page may still be there.
+    Dropped,
+    /// The page reloaded or navigated, and so has forgotten its calls.
+    Unloaded,
+    ForGood,
+}
+
+#[derive(Debug)]
+pub enum Report {
+    Acknowledged,
+    Note(Note),
+    Done(ToolResult),
+    /// It did not start the call, and won't. The result says why.
+    NotRun(ToolResult),
+    /// The call reached it too late to start.
+    Late,
+    /// It can't tell what became of the call.
+    Lost,
+}
+
+/// News of a running call.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Note {
+    Progress { progress: f64, total: Option<f64>, message: Option<String> },
+    /// The person is being asked this.
+    Asking(String),
+    Answered,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Effect {
+    Order(ProviderId, Order),
+    Noted(CallId, Note),
+    /// Comes exactly once for each call.
+    Ended { call: CallId, provider: Option<ProviderId>, outcome: Result<ToolResult, Failure> },
+    /// The session's list may have changed, and its agent is to hear if it did.
+    Announce(SessionId),
+    /// What pages are told about the session has changed.
+    Changed(SessionId),
+    /// The session's [`Saved`] state may have changed.
+    Save(SessionId),
+    /// Close the port's sockets, and listen on it for this session, if any.
+    Lend(u16, Option<SessionId>),
+    /// An app's last known tools may have changed.
+    Learned,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Order {
+    Call { call: CallId, tool: Rc<str>, args: Bytes },
+    /// Report on this call, but never start it.
+    Recall(CallId),
+    Cancel(CallId),
+    Answer(CallId, bool),
+    /// Another tab has claimed its session.
+    Replaced,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub cause: Cause,
+    /// It may have changed something.
+    pub in_doubt: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    Cancelled,
+    UnknownTool,
+    /// The tab that the call names, or that the session worked in, is not open.
+    ClientGone,
+    ClientLacksTool,
+    /// Several tabs could take it.
+    Ambiguous,
+    /// The tool is known, but nothing of its app is there.
+    Absent(Rc<App>),
+    /// Its tab did not come within the grace.
+    StayedAway,
+    CutOff,
+    Unloaded,
+    Asleep,
+    TimedOut,
+    TooManyCalls,
+    TooManyBytes,
+    Stopped,
+}

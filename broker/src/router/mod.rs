@@ -1,0 +1,139 @@
+//! Which provider gets which call: a state machine that is fed events and the time, and gives back
+//! effects and its next deadline.
+//!
+//! It does no I/O, reads no clock and never awaits. It never asks what kind a provider is, only for
+//! its [`Traits`].
+
+mod calls;
+mod events;
+mod ids;
+mod listing;
+mod names;
+mod ports;
+mod providers;
+mod routing;
+mod sessions;
+#[cfg(test)]
+mod tests;
+mod timers;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::rc::Rc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+pub use self::calls::{MAX_CALLS, START_WITHIN};
+pub use self::events::*;
+pub use self::ids::*;
+pub use self::names::Listed;
+pub use self::providers::{Known, Provider};
+pub use self::sessions::Saved;
+use self::timers::{Timer, Timers};
+
+/// How long it takes for everything that was there to be back, after a reload or a new broker.
+const SETTLE: Duration = Duration::from_secs(2);
+
+pub struct Router {
+    settings: Settings,
+    now: Now,
+    sessions: BTreeMap<SessionId, sessions::Session>,
+    providers: BTreeMap<ProviderId, Provider>,
+    calls: BTreeMap<CallId, calls::Call>,
+    /// Each app's last known tools, the latest last.
+    known: IndexMap<Rc<App>, Known>,
+    public: BTreeSet<String>,
+    ports: ports::Ports,
+    timers: Timers,
+    effects: VecDeque<Effect>,
+    /// Counts arrivals, to tell who came first.
+    arrivals: u64,
+    latest_call: Duration,
+    draining: bool,
+}
+
+impl Router {
+    pub fn new(settings: Settings, known: IndexMap<Rc<App>, Known>) -> Self {
+        Self {
+            ports: ports::Ports::new(settings.ports.clone()),
+            settings,
+            now: Now::default(),
+            sessions: BTreeMap::new(),
+            providers: BTreeMap::new(),
+            calls: BTreeMap::new(),
+            known,
+            public: BTreeSet::new(),
+            timers: Timers::default(),
+            effects: VecDeque::new(),
+            arrivals: 0,
+            latest_call: Duration::ZERO,
+            draining: false,
+        }
+    }
+
+    pub fn handle(&mut self, now: Now, event: Event) {
+        self.now = now;
+        match event {
+            Event::SessionOpened(id, profile, saved) => self.open_session(id, profile, saved),
+            Event::SessionClosed(id) => self.close_session(id),
+            Event::HostFound(id, host) => self.set_host(id, host),
+            Event::AliasChanged(id, alias) => self.set_alias(id, alias),
+            Event::BuiltinCalled { session, wants_tab } => self.note_call(session, wants_tab),
+            Event::Call(id, request) => self.start_call(id, request),
+            Event::Cancel(id) => self.abandon(id, Cause::Cancelled),
+            Event::Answer(id, allowed) => self.pass_answer(id, allowed),
+            Event::Offered(offer) => self.admit(offer),
+            Event::OfferedTo(provider, session, tools) => self.admit_for(&provider, session, tools),
+            Event::Left(provider, how) => self.see_off(&provider, how),
+            Event::Reported(provider, call, report) => self.take_report(&provider, call, report),
+            Event::PublicPasses(passes) => self.set_public(passes),
+            Event::PortSeen(port) => self.port_seen(port),
+            Event::PortRefused(port) => self.port_refused(port),
+            Event::Drain => self.draining = true,
+            Event::Stop => self.calls_where(|_| true).into_iter().for_each(|id| self.abandon(id, Cause::Stopped)),
+            Event::Tick => {
+                while let Some(timer) = self.timers.pop(now.elapsed) {
+                    self.expire(timer);
+                }
+            }
+        }
+        self.lend_ports();
+    }
+
+    pub fn next_effect(&mut self) -> Option<Effect> {
+        self.effects.pop_front()
+    }
+
+    /// When the next [`Event::Tick`] is due.
+    pub fn deadline(&self) -> Option<Duration> {
+        self.timers.next()
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    fn expire(&mut self, timer: Timer) {
+        match timer {
+            Timer::Call(id) => self.call_overdue(id),
+            Timer::Grace(id) => self.remove_provider(&id),
+            Timer::Returned(id) => self.forget_former_tools(&id),
+            Timer::Settling(id) | Timer::Resuming(id) => self.review(id),
+            Timer::Announce(id) => self.emit(Effect::Announce(id)),
+            Timer::Ports => self.ports.review(),
+        }
+    }
+
+    fn emit(&mut self, effect: Effect) {
+        self.effects.push_back(effect);
+    }
+
+    fn after(&self, wait: Duration) -> Duration {
+        self.now.elapsed + wait
+    }
+
+    fn next_arrival(&mut self) -> u64 {
+        self.arrivals += 1;
+        self.arrivals
+    }
+}

@@ -1,0 +1,186 @@
+//! Providers coming, claiming, going away and being given up.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+
+use super::sessions::Claim;
+use super::*;
+use crate::tool::Tools;
+
+const MAX_KNOWN_APPS: usize = 32;
+
+pub struct Provider {
+    pub offer: Offer,
+    /// Its connection is gone, and its grace is running.
+    pub away: bool,
+    pub(super) arrival: u64,
+    pub(super) tools_for: BTreeMap<SessionId, Tools>,
+    /// What it offered before a reload. Pages register their tools bit by bit, so these stay a moment.
+    pub(super) former_tools: Tools,
+}
+
+/// What is known of an app without any of its providers.
+#[derive(Clone, Debug)]
+pub struct Known {
+    pub traits: Traits,
+    pub tools: Tools,
+}
+
+impl Provider {
+    pub fn is_connected(&self) -> bool {
+        !self.away && self.offer.ready
+    }
+}
+
+impl Router {
+    pub fn providers(&self) -> impl ExactSizeIterator<Item = &Provider> {
+        self.providers.values()
+    }
+
+    pub fn provider(&self, id: &ProviderId) -> Option<&Provider> {
+        self.providers.get(id)
+    }
+
+    /// The providers that a session reaches, in the order of their arrival.
+    pub fn reach(&self, id: SessionId) -> Vec<&Provider> {
+        let mut reached: Vec<_> = self.providers.values().filter(|provider| self.reaches(id, provider)).collect();
+        reached.sort_by_key(|provider| provider.arrival);
+        reached
+    }
+
+    pub fn known(&self) -> &IndexMap<Rc<App>, Known> {
+        &self.known
+    }
+
+    pub(super) fn reaches(&self, id: SessionId, provider: &Provider) -> bool {
+        provider.offer.claim == Some(id)
+            || self.sessions.get(&id).is_some_and(|session| session.shares(&self.public, &provider.offer))
+    }
+
+    pub(super) fn is_claimant(&self, provider: &ProviderId, session: SessionId) -> bool {
+        self.providers.get(provider).is_some_and(|provider| provider.offer.claim == Some(session))
+    }
+
+    pub(super) fn admit(&mut self, offer: Offer) {
+        let id = offer.id.clone();
+        if offer.claim.is_some_and(|session| !self.sessions.contains_key(&session)) {
+            return self.see_off(&id, Leaving::ForGood);
+        }
+        self.touch_lists_with(&id);
+        self.timers.clear(&Timer::Grace(id.clone()));
+        self.learn(&offer.app, Known { traits: offer.traits, tools: offer.tools.clone() });
+        let (provider, was_taken) = match self.providers.remove(&id) {
+            Some(mut old) => {
+                if old.away && offer.claim.is_none() {
+                    // Of two quick reloads, the first may not have got to its tools.
+                    if old.former_tools.len() <= old.offer.tools.len() {
+                        old.former_tools = old.offer.tools.clone();
+                    }
+                    self.timers.set(Timer::Returned(id.clone()), self.after(SETTLE));
+                }
+                if let Some(session) = old.offer.claim.filter(|&session| Some(session) != offer.claim) {
+                    self.drop_claim(session);
+                }
+                let was_taken = !old.away && old.offer.claim == offer.claim;
+                (Provider { offer, away: false, ..old }, was_taken)
+            }
+            None => {
+                let (tools_for, former_tools) = Default::default();
+                (Provider { offer, away: false, arrival: self.next_arrival(), tools_for, former_tools }, false)
+            }
+        };
+        let claim = provider.offer.claim.map(|session| {
+            let Offer { app, traits, tools, .. } = provider.offer.clone();
+            (session, Claim { provider: id.clone(), app, known: Known { traits, tools }, arrival: provider.arrival })
+        });
+        self.providers.insert(id.clone(), provider);
+        if let Some((session, claim)) = claim {
+            self.grant_claim(session, claim, was_taken);
+        }
+        self.touch_lists_with(&id);
+        self.retry_waiting();
+    }
+
+    fn grant_claim(&mut self, id: SessionId, claim: Claim, was_taken: bool) {
+        let Some(session) = self.sessions.get_mut(&id) else { return };
+        let winner = claim.provider.clone();
+        let loser = session.claim.replace(claim).map(|old| old.provider);
+        self.touch_list(id, true);
+        if let Some(loser) = loser.filter(|loser| *loser != winner && self.is_claimant(loser, id)) {
+            self.emit(Effect::Order(loser.clone(), Order::Replaced));
+            self.see_off(&loser, Leaving::ForGood);
+        }
+        if !was_taken {
+            self.effects.extend([Effect::Save(id), Effect::Changed(id)]);
+            self.ports.review();
+        }
+    }
+
+    /// For a tab that gives its claim up. One that is merely gone keeps it.
+    fn drop_claim(&mut self, id: SessionId) {
+        if let Some(session) = self.sessions.get_mut(&id) {
+            session.claim = None;
+            self.touch_list(id, true);
+            self.effects.extend([Effect::Save(id), Effect::Changed(id)]);
+            self.ports.review();
+        }
+    }
+
+    pub(super) fn admit_for(&mut self, id: &ProviderId, session: SessionId, tools: Tools) {
+        if let Some(provider) = self.providers.get_mut(id).filter(|_| self.sessions.contains_key(&session)) {
+            provider.tools_for.insert(session, tools);
+            self.touch_list(session, false);
+        }
+    }
+
+    pub(super) fn see_off(&mut self, id: &ProviderId, how: Leaving) {
+        let Some(provider) = self.providers.get_mut(id) else { return };
+        let was_away = std::mem::replace(&mut provider.away, true);
+        let (traits, claim) = (provider.offer.traits, provider.offer.claim);
+        let holds = |session: &SessionId| {
+            self.sessions.get(session).and_then(|s| s.claim.as_ref()).is_some_and(|claim| claim.provider == *id)
+        };
+        let held = claim.filter(holds);
+        self.cut_off(id, traits, how);
+        if how == Leaving::ForGood || !traits.awaited {
+            held.into_iter().for_each(|session| self.drop_claim(session));
+            self.remove_provider(id);
+        } else if !was_away {
+            self.effects.extend(held.map(Effect::Changed));
+            self.timers.set(Timer::Grace(id.clone()), self.after(self.settings.grace));
+            self.retry_waiting();
+        }
+    }
+
+    pub(super) fn remove_provider(&mut self, id: &ProviderId) {
+        self.touch_lists_with(id);
+        self.providers.remove(id);
+        self.timers.clear(&Timer::Grace(id.clone()));
+        self.timers.clear(&Timer::Returned(id.clone()));
+        self.ports.review();
+        self.retry_waiting();
+    }
+
+    pub(super) fn forget_former_tools(&mut self, id: &ProviderId) {
+        // While it is away again, they are still what is listed.
+        if let Some(provider) = self.providers.get_mut(id).filter(|provider| !provider.away) {
+            provider.former_tools = Tools::default();
+            self.touch_lists_with(id);
+            self.retry_waiting();
+        }
+    }
+
+    fn learn(&mut self, app: &Rc<App>, known: Known) {
+        if known.tools.is_empty() || self.known.get(app).is_some_and(|old| Rc::ptr_eq(&old.tools, &known.tools)) {
+            return;
+        }
+        self.known.shift_remove(app);
+        self.known.insert(app.clone(), known);
+        if self.known.len() > MAX_KNOWN_APPS {
+            self.known.shift_remove_index(0);
+        }
+        self.emit(Effect::Learned);
+    }
+}

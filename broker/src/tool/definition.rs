@@ -1,0 +1,120 @@
+//! A provider's tool list. A bad tool is repaired or withheld, since agents would drop the whole list.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::schema;
+use crate::json::{self, RawObject};
+use crate::text::label;
+
+const MAX_TOOLS: usize = 2000;
+const MAX_NAME: usize = 1024;
+/// One provider's definitions must leave room for others in a line to an agent.
+const MAX_BYTES: usize = 4 << 20;
+const MAX_PROBLEMS: usize = 100;
+
+pub type Tools = Rc<[Rc<Tool>]>;
+
+#[derive(Debug, Serialize)]
+pub struct Tool {
+    /// The provider's own name for it, which may not be a name that agents accept.
+    pub name: Rc<str>,
+    #[serde(skip)]
+    pub read_only: bool,
+    /// The rest of the MCP definition.
+    #[serde(flatten)]
+    pub fields: IndexMap<&'static str, Box<RawValue>>,
+}
+
+impl Tool {
+    /// About how many bytes the definition takes in a list.
+    pub fn size(&self) -> usize {
+        128 + self.name.len() + self.fields.values().map(|value| value.get().len()).sum::<usize>()
+    }
+
+    /// Whether every agent takes this name as it is.
+    pub fn is_listable(name: &str) -> bool {
+        (1..=64).contains(&name.len()) && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_' || b == b'-')
+    }
+}
+
+/// What was wrong with a tool, for its page's console and for `tabmux status`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Problem {
+    pub tool: String,
+    pub withheld: bool,
+    pub reason: String,
+}
+
+pub fn vet(definitions: &[&RawValue]) -> (Tools, Vec<Problem>) {
+    let (mut tools, mut problems) = (Vec::new(), Vec::new());
+    let (mut names, mut bytes) = (HashSet::new(), 0);
+    for definition in definitions {
+        let object: RawObject = json::parse(definition).unwrap_or_default();
+        let name: String = json::field(&object, "name").unwrap_or_default();
+        let mut note = |withheld: bool, reason: &str| {
+            if problems.len() < MAX_PROBLEMS {
+                problems.push(Problem { tool: label(&name, 80), withheld, reason: reason.to_owned() });
+            }
+        };
+        if tools.len() == MAX_TOOLS || bytes + definition.get().len() > MAX_BYTES {
+            note(true, "it and all after it are past the limit of 2,000 tools and 4 MiB of definitions");
+            break;
+        }
+        let mut repairs = Vec::new();
+        match vet_one(&name, &object, &mut repairs) {
+            Ok(tool) if names.insert(tool.name.clone()) => {
+                repairs.iter().for_each(|repair| note(false, repair));
+                bytes += definition.get().len();
+                tools.push(Rc::new(tool));
+            }
+            Ok(_) => note(true, "an earlier tool has the same name"),
+            Err(reason) => note(true, reason),
+        }
+    }
+    (tools.into(), problems)
+}
+
+fn vet_one(name: &str, object: &RawObject, repairs: &mut Vec<&'static str>) -> Result<Tool, &'static str> {
+    if name.trim().is_empty() || name.len() > MAX_NAME {
+        return Err("it needs a name, of at most 1,024 bytes");
+    }
+    if !Tool::is_listable(name) {
+        repairs.push("agents take names of at most 64 of A-Z a-z 0-9 _ -, so it is listed under such a name");
+    }
+    let given = |key: &str| object.get(key).copied().filter(|value| value.get() != "null");
+    let mut fields = IndexMap::new();
+    for key in ["title", "description"] {
+        match given(key) {
+            Some(text) if text.get().starts_with('"') => drop(fields.insert(key, text.to_owned())),
+            Some(_) => repairs.push("a title or description that is not a string was left out"),
+            None => {}
+        }
+    }
+    fields.insert("inputSchema", schema::vet(given("inputSchema"), repairs)?);
+    if let Some(output) = given("outputSchema") {
+        let mut faults = Vec::new();
+        match schema::vet(Some(output), &mut faults) {
+            Ok(output) if faults.is_empty() => drop(fields.insert("outputSchema", output)),
+            _ => repairs.push("its outputSchema is not a plain object schema and was left out"),
+        }
+    }
+    let mut hints: RawObject = json::field(object, "annotations").unwrap_or_default();
+    hints.retain(|key, value| match key.as_str() {
+        "title" => value.get().starts_with('"'),
+        hint if hint.ends_with("Hint") => json::parse::<bool>(value).is_some(),
+        _ => true,
+    });
+    if !hints.is_empty() {
+        fields.insert("annotations", json::raw(&hints));
+    }
+    fields.extend(given("_meta").filter(|meta| meta.get().starts_with('{')).map(|meta| ("_meta", meta.to_owned())));
+    if fields.values().any(|value| schema::too_deep(value)) {
+        return Err("it nests more than 64 deep, or holds a number that is out of range");
+    }
+    Ok(Tool { name: name.into(), read_only: json::field(&hints, "readOnlyHint") == Some(true), fields })
+}

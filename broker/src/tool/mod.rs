@@ -1,0 +1,8 @@
+//! Tools and their results as providers give them, checked so that no provider can break a session.
+
+mod definition;
+mod result;
+mod schema;
+
+pub use definition::{Problem, Tool, Tools, vet};
+pub use result::ToolResult;

@@ -1,0 +1,98 @@
+//! The link's frames: a big-endian `u32` length, then that many bytes, of which the first is the kind.
+
+use std::io::{self, Read};
+
+/// The longest line that an agent may send.
+pub const MAX_LINE: usize = 16 << 20;
+/// How much of each end of an overlong line is forwarded, so that the broker can find its id.
+pub const CLIPPED_END: usize = 256;
+const MAX_FRAME: usize = MAX_LINE + 64;
+
+/// A line's number within its session, counted from 1.
+pub type Seq = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Frame<'a> {
+    /// To the broker, first: a [`Greeting`](crate::greeting::Greeting).
+    Greeting(&'a [u8]),
+    /// From the broker: state to keep. To the broker, after a session's greeting: that state.
+    Checkpoint(&'a [u8]),
+    /// From the broker, first: an [`Admission`](crate::greeting::Admission).
+    Admission(&'a [u8]),
+    /// A line from the agent. `sightings` counts the brokers that may have acted on it already.
+    Line { seq: Seq, sightings: u8, text: &'a [u8] },
+    /// Both ends of a line that was over [`MAX_LINE`].
+    Clipped { seq: Seq, ends: &'a [u8] },
+    /// Bytes for the agent, if any, and the line that they settle, or 0. One frame holds both, so
+    /// that no crash can leave a line answered but unsettled.
+    Output { settles: Seq, text: &'a [u8] },
+    /// From the broker, last: a [`Farewell`](crate::greeting::Farewell).
+    Farewell(&'a [u8]),
+    /// JSON outside the agent's stream: a command and its replies, or a shim's news of its child.
+    Note(&'a [u8]),
+    /// A kind from a later release, to be skipped.
+    Unknown,
+}
+
+impl<'a> Frame<'a> {
+    /// Reads a frame's body, which is everything after the length.
+    pub fn decode(body: &'a [u8]) -> io::Result<Self> {
+        let short = || io::Error::new(io::ErrorKind::InvalidData, "a link frame is too short");
+        let (&kind, rest) = body.split_first().ok_or_else(short)?;
+        let numbered = || rest.split_first_chunk().map(|(n, rest)| (Seq::from_be_bytes(*n), rest)).ok_or_else(short);
+        Ok(match kind {
+            1 => Self::Greeting(rest),
+            2 => Self::Checkpoint(rest),
+            3 => Self::Admission(rest),
+            4 => {
+                let (seq, rest) = numbered()?;
+                let (&sightings, text) = rest.split_first().ok_or_else(short)?;
+                Self::Line { seq, sightings, text }
+            }
+            5 => numbered().map(|(seq, ends)| Self::Clipped { seq, ends })?,
+            6 => numbered().map(|(settles, text)| Self::Output { settles, text })?,
+            7 => Self::Farewell(rest),
+            8 => Self::Note(rest),
+            _ => Self::Unknown,
+        })
+    }
+
+    pub fn encode(self) -> Vec<u8> {
+        let (kind, seq, sightings, rest) = match self {
+            Self::Greeting(json) => (1, None, None, json),
+            Self::Checkpoint(state) => (2, None, None, state),
+            Self::Admission(json) => (3, None, None, json),
+            Self::Line { seq, sightings, text } => (4, Some(seq), Some(sightings), text),
+            Self::Clipped { seq, ends } => (5, Some(seq), None, ends),
+            Self::Output { settles, text } => (6, Some(settles), None, text),
+            Self::Farewell(json) => (7, None, None, json),
+            Self::Note(json) => (8, None, None, json),
+            Self::Unknown => (0, None, None, &[][..]),
+        };
+        let mut frame = Vec::with_capacity(14 + rest.len());
+        frame.extend([0, 0, 0, 0, kind]);
+        frame.extend(seq.into_iter().flat_map(Seq::to_be_bytes));
+        frame.extend(sightings);
+        frame.extend_from_slice(rest);
+        let length = (frame.len() - 4) as u32;
+        frame[..4].copy_from_slice(&length.to_be_bytes());
+        frame
+    }
+}
+
+/// The length of the body that follows `prefix`.
+pub fn body_length(prefix: [u8; 4]) -> io::Result<usize> {
+    match u32::from_be_bytes(prefix) as usize {
+        length @ ..=MAX_FRAME => Ok(length),
+        _ => Err(io::Error::new(io::ErrorKind::InvalidData, "a link frame is too long")),
+    }
+}
+
+/// Reads the next frame's body, blocking.
+pub fn read_body(link: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut prefix = [0; 4];
+    link.read_exact(&mut prefix)?;
+    let mut body = vec![0; body_length(prefix)?];
+    link.read_exact(&mut body)?;
+    Ok(body)
+}

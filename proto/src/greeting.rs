@@ -1,0 +1,101 @@
+//! The JSON that opens and closes a link.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use interprocess::local_socket::{Stream, prelude::*};
+use serde::{Deserialize, Serialize};
+
+use crate::frame::{self, Frame, Seq};
+
+/// The oldest and the newest link version that this release speaks.
+pub const LINK_VERSIONS: [u32; 2] = [1, 1];
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Greeting {
+    pub link: [u32; 2],
+    pub version: String,
+    /// Absent when the `tabmux` command connects.
+    pub session: Option<SessionHello>,
+}
+
+/// What only the shim knows about its session.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SessionHello {
+    pub id: String,
+    pub pid: u32,
+    pub cwd: String,
+    /// Milliseconds since the Unix epoch.
+    pub started_at: u64,
+    /// Whether the shim has a controlling terminal.
+    pub terminal: bool,
+    pub env: BTreeMap<String, String>,
+    pub flags: Flags,
+}
+
+/// The shim's flags as they were typed. The broker checks their values.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Flags {
+    pub allow_origins: Vec<String>,
+    pub only: Vec<String>,
+    pub fixed_tools: bool,
+    pub viewer: Option<String>,
+    pub open: Option<String>,
+    /// The session belongs to the `tabmux` command, and so takes no session port.
+    pub cli: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Admission {
+    Welcome(Welcome),
+    /// With `retry`, the same shim may be welcome a moment later.
+    Refused {
+        reason: String,
+        retry: bool,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Welcome {
+    pub link: u32,
+    pub version: String,
+    pub pid: u32,
+    /// A service manager runs this broker, so no shim may replace it.
+    pub managed: bool,
+}
+
+/// How a broker leaves when it has the time.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Farewell {
+    /// It was told to stop: start no other until the agent asks for something.
+    pub stopped: bool,
+    /// The unsettled lines that it acted on. It never touched the others.
+    pub seen: Vec<Seq>,
+}
+
+/// Opens a link. A session also presents its checkpoint, which is empty at first.
+pub fn greet(mut link: &Stream, session: Option<(&SessionHello, &[u8])>) -> io::Result<Admission> {
+    let greeting = Greeting {
+        link: LINK_VERSIONS,
+        version: crate::VERSION.to_owned(),
+        session: session.map(|(hello, _)| hello.clone()),
+    };
+    let mut opening = Frame::Greeting(&serde_json::to_vec(&greeting)?).encode();
+    if let Some((_, checkpoint)) = session {
+        opening.extend(Frame::Checkpoint(checkpoint).encode());
+    }
+    // A hung broker must not hang its caller. Named pipes have no time-outs, so this may fail.
+    let _ = link.set_recv_timeout(Some(Duration::from_secs(10)));
+    link.write_all(&opening)?;
+    let body = frame::read_body(&mut link)?;
+    let _ = link.set_recv_timeout(None);
+    match Frame::decode(&body)? {
+        Frame::Admission(json) => Ok(serde_json::from_slice(json)?),
+        _ => Err(io::Error::new(io::ErrorKind::InvalidData, "the broker did not answer the greeting")),
+    }
+}

@@ -1,0 +1,138 @@
+//! The two directions: one thread carries stdin to the link, and the main thread the link to stdout.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{process, thread};
+
+use interprocess::local_socket::Stream;
+use tabmux_proto::frame::{self, CLIPPED_END, Frame, MAX_LINE};
+use tabmux_proto::greeting::Farewell;
+
+use crate::ledger::{Input, Ledger};
+
+/// How long requests may take to be answered once stdin has ended.
+const LAST_MOMENT: Duration = Duration::from_millis(700);
+/// Past this many unsettled bytes stdin is left unread. A broker refuses calls well before.
+const MAX_UNSETTLED: usize = 128 << 20;
+
+#[derive(Default)]
+pub struct Session {
+    /// Locked for the length of a write, and always before `state`.
+    link: Mutex<Option<Arc<Stream>>>,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    ledger: Ledger,
+    checkpoint: Vec<u8>,
+    /// Threads that wait on `changed`. Notifying costs a system call even when none does.
+    waiting: u8,
+}
+
+impl Session {
+    /// Starts reading stdin. The process exits when it ends.
+    pub fn start() -> &'static Self {
+        let session: &Self = Box::leak(Box::default());
+        thread::spawn(|| {
+            let mut stdin = io::stdin().lock();
+            while let Ok(Some(input)) = read_input(&mut stdin) {
+                session.update(|ledger| ledger.push(input));
+                session.send_unsent();
+                session.wait_until(Duration::MAX, |ledger| ledger.bytes() < MAX_UNSETTLED);
+            }
+            session.wait_until(LAST_MOMENT, Ledger::is_empty);
+            process::exit(0);
+        });
+        session
+    }
+
+    /// Serves one link until it drops. Returns the checkpoint when it is time to find the next.
+    pub fn serve(&'static self, link: Stream) -> Vec<u8> {
+        let link = Arc::new(link);
+        *lock(&self.link) = Some(link.clone());
+        // On a thread of its own, as the broker stops reading while its answers go unread.
+        let replay = (!lock(&self.state).ledger.is_empty()).then(|| thread::spawn(|| self.send_unsent()));
+
+        let farewell = self.receive(&link).ok();
+        *lock(&self.link) = None;
+        drop(link);
+        let _ = replay.map(thread::JoinHandle::join);
+        self.update(|ledger| ledger.link_lost(farewell.as_ref()));
+        if farewell.is_some_and(|farewell| farewell.stopped) {
+            self.wait_until(Duration::MAX, |ledger| !ledger.is_empty());
+        }
+        lock(&self.state).checkpoint.clone()
+    }
+
+    fn receive(&self, link: &Stream) -> io::Result<Farewell> {
+        let mut link = BufReader::with_capacity(4096, link);
+        let mut stdout = io::stdout().lock();
+        loop {
+            match Frame::decode(&frame::read_body(&mut link)?)? {
+                Frame::Output { settles, text } => {
+                    if stdout.write_all(text).is_err() {
+                        // Nobody is left to answer.
+                        process::exit(0);
+                    }
+                    self.update(|ledger| ledger.settle(settles));
+                }
+                Frame::Checkpoint(state) => lock(&self.state).checkpoint = state.to_vec(),
+                Frame::Farewell(json) => return Ok(serde_json::from_slice(json)?),
+                _ => {}
+            }
+        }
+    }
+
+    fn send_unsent(&self) {
+        let mut current = lock(&self.link);
+        while let Some(mut link) = current.as_deref() {
+            let Some((seq, frame)) = lock(&self.state).ledger.unsent() else { return };
+            match link.write_all(&frame) {
+                Ok(()) => lock(&self.state).ledger.mark_sent(seq),
+                // No broker acts on half a frame, so the line is still unseen.
+                Err(_) => *current = None,
+            }
+        }
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Ledger)) {
+        let mut state = lock(&self.state);
+        change(&mut state.ledger);
+        if state.waiting > 0 {
+            self.changed.notify_all();
+        }
+    }
+
+    fn wait_until(&self, limit: Duration, done: impl Fn(&Ledger) -> bool) {
+        let mut state = lock(&self.state);
+        state.waiting += 1;
+        let waited = self.changed.wait_timeout_while(state, limit, |state| !done(&state.ledger));
+        waited.unwrap_or_else(PoisonError::into_inner).0.waiting -= 1;
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Reads one line, holding no more than the limit of it.
+fn read_input(stdin: &mut impl BufRead) -> io::Result<Option<Input>> {
+    let mut line = Vec::new();
+    let mut read_on = |line: &mut Vec<u8>, most: usize| stdin.by_ref().take(most as u64).read_until(b'\n', line);
+    if read_on(&mut line, MAX_LINE + "\r\n".len())? == 0 {
+        return Ok(None);
+    }
+    if line.len() <= MAX_LINE || line.ends_with(b"\n") && line.trim_ascii_end().len() <= MAX_LINE {
+        return Ok(Some(Input::Line(line)));
+    }
+    loop {
+        line.drain(CLIPPED_END..line.len() - CLIPPED_END);
+        if line.ends_with(b"\n") || read_on(&mut line, 1 << 20)? == 0 {
+            line.shrink_to_fit();
+            return Ok(Some(Input::Clipped(line)));
+        }
+    }
+}

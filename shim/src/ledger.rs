@@ -1,0 +1,120 @@
+//! The agent's lines that no broker has settled yet, and what is known of each one's fate.
+
+use std::collections::BTreeMap;
+
+use tabmux_proto::frame::{Frame, Seq};
+use tabmux_proto::greeting::Farewell;
+
+pub enum Input {
+    Line(Vec<u8>),
+    /// Both ends of a line that was too long.
+    Clipped(Vec<u8>),
+}
+
+impl Input {
+    fn len(&self) -> usize {
+        let (Self::Line(bytes) | Self::Clipped(bytes)) = self;
+        bytes.len()
+    }
+}
+
+struct Entry {
+    input: Input,
+    sightings: u8,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    entries: BTreeMap<Seq, Entry>,
+    bytes: usize,
+    last: Seq,
+    /// Every line up to this one has been written whole to the present link.
+    sent: Seq,
+}
+
+impl Ledger {
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn push(&mut self, input: Input) {
+        self.last += 1;
+        self.bytes += input.len();
+        self.entries.insert(self.last, Entry { input, sightings: 0 });
+    }
+
+    /// The frame of the first line that the present link has not carried.
+    pub fn unsent(&self) -> Option<(Seq, Vec<u8>)> {
+        let (&seq, entry) = self.entries.range(self.sent + 1..).next()?;
+        let frame = match &entry.input {
+            Input::Line(text) => Frame::Line { seq, sightings: entry.sightings, text },
+            Input::Clipped(ends) => Frame::Clipped { seq, ends },
+        };
+        Some((seq, frame.encode()))
+    }
+
+    pub fn mark_sent(&mut self, seq: Seq) {
+        self.sent = seq;
+    }
+
+    pub fn settle(&mut self, seq: Seq) {
+        self.bytes -= self.entries.remove(&seq).map_or(0, |entry| entry.input.len());
+    }
+
+    /// Without a farewell, the broker may have acted on any line that was sent to it.
+    pub fn link_lost(&mut self, farewell: Option<&Farewell>) {
+        for (seq, entry) in self.entries.range_mut(..=self.sent) {
+            entry.sightings = match farewell {
+                // Sightings also tell which lines outlive brokers, and an orderly exit is no crash.
+                Some(farewell) => entry.sightings.max(farewell.seen.contains(seq).into()),
+                None => entry.sightings.saturating_add(1),
+            };
+        }
+        self.sent = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn send_all(ledger: &mut Ledger) -> Vec<(Seq, u8)> {
+        let mut sent = Vec::new();
+        while let Some((seq, frame)) = ledger.unsent() {
+            let Ok(Frame::Line { sightings, .. }) = Frame::decode(&frame[4..]) else { panic!("not a line") };
+            ledger.mark_sent(seq);
+            sent.push((seq, sightings));
+        }
+        sent
+    }
+
+    fn three_sent() -> Ledger {
+        let mut ledger = Ledger::default();
+        (0..3).for_each(|_| ledger.push(Input::Line(b"{}".to_vec())));
+        send_all(&mut ledger);
+        ledger
+    }
+
+    #[test]
+    fn after_a_crash_only_sent_and_unsettled_lines_count_as_seen() {
+        let mut ledger = three_sent();
+        ledger.settle(2);
+        ledger.push(Input::Line(b"{}".to_vec()));
+        ledger.link_lost(None);
+        assert_eq!(send_all(&mut ledger), [(1, 1), (3, 1), (4, 0)]);
+        assert_eq!(ledger.bytes(), 6);
+    }
+
+    #[test]
+    fn a_farewell_clears_the_lines_that_it_does_not_name_but_not_older_doubt() {
+        let mut ledger = three_sent();
+        ledger.link_lost(Some(&Farewell { stopped: false, seen: vec![2] }));
+        assert_eq!(send_all(&mut ledger), [(1, 0), (2, 1), (3, 0)]);
+        ledger.link_lost(Some(&Farewell::default()));
+        assert_eq!(send_all(&mut ledger), [(1, 0), (2, 1), (3, 0)]);
+    }
+}

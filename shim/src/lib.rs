@@ -1,0 +1,71 @@
+//! The stdio end of a session: it connects to the broker or starts one, forwards lines, and resumes.
+//!
+//! This is the part that is paid for per session, so it is two blocking threads and knows no MCP.
+
+mod args;
+mod connect;
+mod forward;
+mod ledger;
+
+#[cfg_attr(unix, path = "os/unix.rs")]
+#[cfg_attr(windows, path = "os/windows.rs")]
+#[allow(unsafe_code)]
+mod os;
+
+use std::convert::Infallible;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::SystemTime;
+use std::{env, fmt};
+
+use tabmux_proto::greeting::SessionHello;
+use tabmux_proto::home::Home;
+
+use crate::args::{Args, Invocation};
+use crate::connect::Connector;
+
+/// All that the broker learns of the environment, which holds the agent's API keys.
+const SHARED_VARIABLES: [&str; 5] = ["CELLUCID_AGENTS_DIR", "CI", "HOME", "LOCALAPPDATA", "XDG_CACHE_HOME"];
+
+pub fn main() -> ExitCode {
+    match args::parse(env::args_os().skip(1)) {
+        Ok(Invocation::Print(text)) => {
+            let _ = writeln!(io::stdout(), "{text}");
+            ExitCode::SUCCESS
+        }
+        Ok(Invocation::Session(args)) => {
+            let Err(error) = run(args);
+            warn(error);
+            ExitCode::FAILURE
+        }
+        Err(error) => {
+            warn(format_args!("{error}; see tabmux-shim --help"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(args: Args) -> io::Result<Infallible> {
+    os::end_with_agent();
+    let hello = SessionHello {
+        id: String::new(),
+        pid: std::process::id(),
+        cwd: env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
+        started_at: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
+        terminal: os::has_terminal(),
+        env: SHARED_VARIABLES.iter().filter_map(|&name| Some((name.to_owned(), env::var(name).ok()?))).collect(),
+        flags: args.flags,
+    };
+    let mut connector = Connector::new(Home::find()?, hello);
+    let mut link = connector.first()?;
+    let session = forward::Session::start();
+    loop {
+        let checkpoint = session.serve(link);
+        link = connector.again(&checkpoint);
+    }
+}
+
+/// Unlike `eprintln!`, this survives an agent that has closed our stderr.
+fn warn(message: impl fmt::Display) {
+    let _ = writeln!(io::stderr(), "tabmux-shim: {message}");
+}
