@@ -18,12 +18,48 @@ pub fn field<'a, T: Deserialize<'a>>(object: &RawObject<'a>, key: &str) -> Optio
     parse(object.get(key)?)
 }
 
+/// The field `key`, unless it is missing or null.
+pub fn given<'a>(object: &RawObject<'a>, key: &str) -> Option<&'a RawValue> {
+    object.get(key).copied().filter(|value| value.get() != "null")
+}
+
+/// A call's `arguments`, which may be missing but may not be anything but an object.
+pub fn arguments(whole: &Bytes, call: &RawObject) -> Option<Bytes> {
+    match given(call, "arguments") {
+        None => Some(Bytes::from_static(b"{}")),
+        Some(args) => is_object(args).then(|| slice(whole, args)),
+    }
+}
+
+pub fn is_object(value: &RawValue) -> bool {
+    value.get().starts_with('{')
+}
+
+pub fn is_string(value: &RawValue) -> bool {
+    value.get().starts_with('"')
+}
+
 pub fn raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
     serde_json::value::to_raw_value(value).expect("our types have string keys and so always serialize")
 }
 
 pub fn text(value: &(impl Serialize + ?Sized)) -> String {
     Box::<str>::from(raw(value)).into()
+}
+
+pub fn bytes(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
+    text(value).into_bytes()
+}
+
+/// Adds a member to an object that we serialized. `value` is JSON already, and is not read again.
+pub fn append(object: &mut Vec<u8>, key: &'static str, value: &[u8]) {
+    object.pop();
+    let comma: &[u8] = if object.len() > 1 { b"," } else { b"" };
+    // The spare room is for the few small members that may follow a large one.
+    object.reserve(value.len() + 256);
+    for part in [comma, b"\"", key.as_bytes(), b"\":", value, b"}"] {
+        object.extend_from_slice(part);
+    }
 }
 
 /// The part of `whole` that `part` was parsed from, without a copy.

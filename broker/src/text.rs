@@ -21,6 +21,12 @@ pub fn printable(text: &str) -> String {
     text.chars().map(|c| if is_unruly(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
+/// Escapes the characters that JSON allows in a string but a terminal would obey.
+pub fn printable_json(json: &str) -> String {
+    let escape = |c: char| if is_unruly(c) && c > '~' { format!("\\u{:04x}", c as u32) } else { c.to_string() };
+    json.chars().map(escape).collect()
+}
+
 /// A short hash that is the same in every release.
 pub fn digest(parts: &[&str]) -> String {
     let mut hash = sha1_smol::Sha1::new();
@@ -31,7 +37,7 @@ pub fn digest(parts: &[&str]) -> String {
     hash.digest().to_string()[..10].to_owned()
 }
 
-/// ISO 8601 in UTC, from milliseconds since the Unix epoch.
-pub fn timestamp(millis: u64) -> String {
-    format!("{:.3}", jiff::Timestamp::from_millisecond(millis as i64).unwrap_or_default())
+/// ISO 8601 in UTC, from the time since the Unix epoch.
+pub fn timestamp(time: std::time::Duration) -> String {
+    format!("{:.3}", jiff::Timestamp::from_millisecond(time.as_millis() as i64).unwrap_or_default())
 }

@@ -68,6 +68,14 @@ pub struct Welcome {
     pub managed: bool,
 }
 
+/// A shim's note on the viewer that it opened.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ViewerNews {
+    /// It did not start, or has ended, for this reason.
+    Exited(String),
+}
+
 /// How a broker leaves when it has the time.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -12,6 +12,10 @@ use interprocess::local_socket::{Stream, prelude::*};
 use crate::os;
 
 pub const HOME_VARIABLE: &str = "TABMUX_HOME";
+/// Locked by a broker for its whole life.
+pub const BROKER_LOCK: &str = "broker.lock";
+/// Locked by whoever is starting or replacing the broker.
+pub const START_LOCK: &str = "start.lock";
 
 #[derive(Clone, Debug)]
 pub struct Home {
@@ -44,18 +48,10 @@ impl Home {
         Ok(())
     }
 
-    /// The file that a broker keeps locked for its whole life.
-    pub fn broker_lock(&self) -> io::Result<File> {
-        lock_file(&self.broker_lock_path())
-    }
-
-    pub fn broker_lock_path(&self) -> PathBuf {
-        self.state.join("broker.lock")
-    }
-
-    /// The file that is locked by whoever is starting or replacing the broker.
-    pub fn start_lock(&self) -> io::Result<File> {
-        lock_file(&self.state.join("start.lock"))
+    /// Opens a file in the state folder, for the caller to lock.
+    pub fn lock_file(&self, name: &str) -> io::Result<File> {
+        let path = self.state.join(name);
+        OpenOptions::new().create(true).truncate(false).write(true).open(&path).map_err(at(&path))
     }
 
     /// The socket's path, or the pipe's name.
@@ -75,10 +71,6 @@ impl Home {
         link.peer_creds().and_then(|peer| os::check_same_user(&peer)).map_err(at(&socket))?;
         Ok(Some(link))
     }
-}
-
-fn lock_file(path: &Path) -> io::Result<File> {
-    OpenOptions::new().create(true).truncate(false).write(true).open(path).map_err(at(path))
 }
 
 /// Adds the path to an error.

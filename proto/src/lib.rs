@@ -12,8 +12,9 @@ pub mod home;
 #[allow(unsafe_code)]
 pub mod os;
 
-/// The release that this program belongs to.
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The release that this program belongs to. The words before it stay in the binary, where the
+/// upgrade tests find them to make a copy of another version.
+pub const VERSION: &str = concat!("tabmux release ", env!("CARGO_PKG_VERSION")).split_at("tabmux release ".len()).1;
 
 /// Whether release `a` comes after release `b`, by their numbers.
 pub fn is_newer(a: &str, b: &str) -> bool {

@@ -1,41 +1,57 @@
 //! The command line, parsed by hand because clap would double the shim's size.
 
+use std::env;
 use std::ffi::OsString;
 
 use tabmux_proto::greeting::Flags;
 
+use crate::viewer::KEEPER_FLAG;
+
 const HELP: &str = include_str!("help.txt");
 
-#[derive(Debug, PartialEq)]
 pub enum Invocation {
-    Session(Args),
+    Session(Flags),
+    Keeper(Viewer),
     Print(String),
 }
 
-#[derive(Debug, Default, PartialEq)]
-pub struct Args {
-    pub flags: Flags,
+/// What `--open` runs.
+pub struct Viewer {
+    /// Never empty. `--port` is still to be added.
+    pub command: Vec<String>,
+    pub port: Option<u16>,
 }
 
 pub fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Invocation, String> {
     let text = |word: OsString| word.into_string().map_err(|word| format!("{word:?} is not UTF-8"));
-    let mut args = Args::default();
+    let (mut flags, mut is_keeper) = (Flags::default(), false);
+    let (mut program, mut port, mut passed) = (None, None, Vec::new());
     while let Some(word) = words.next() {
         let word = text(word)?;
         // A space also splits, since people paste "--only rawgrid" into one item of `args`.
         let (flag, mut attached) = match word.trim().split_once(['=', ' ']) {
-            Some((flag, value)) => (flag, Some(value.trim_start().to_owned())),
+            Some((flag, value)) => (flag, Some(value.to_owned())),
             None => (word.trim(), None),
         };
         let mut value = || match attached.take().map(Ok).or_else(|| words.next().map(text)).transpose()? {
-            Some(value) if !value.trim().is_empty() && !value.starts_with("--") => Ok(value),
+            Some(value) if !value.trim().is_empty() && !value.starts_with("--") => Ok(value.trim().to_owned()),
             _ => Err(format!("{flag} needs a value")),
         };
         match flag {
-            "--allow-origin" => args.flags.allow_origins.push(value()?),
-            "--only" => args.flags.only.push(value()?),
-            "--fixed-tools" => args.flags.fixed_tools = true,
-            "--cli" => args.flags.cli = true,
+            "--allow-origin" => flags.allow_origins.push(value()?),
+            "--only" => flags.only.push(value()?),
+            "--fixed-tools" => flags.fixed_tools = true,
+            "--viewer" => flags.viewer = Some(value()?),
+            "--open" => flags.open = Some(value()?),
+            "--open-with" => program = Some(split(&value()?)?),
+            "--port" => {
+                port = Some(value()?.parse().ok().filter(|&n| n > 0).ok_or("--port needs a number from 1 to 65535")?)
+            }
+            "--no-browser" => passed.push(flag.to_owned()),
+            "--web-source-url" => passed.extend([flag.to_owned(), value()?]),
+            "--web-cache-dir" => passed.extend([flag.to_owned(), path(&value()?)]),
+            "--cli" => flags.cli = true,
+            KEEPER_FLAG => is_keeper = true,
             "-h" | "--help" => return Ok(Invocation::Print(HELP.trim_end().to_owned())),
             "-V" | "--version" => return Ok(Invocation::Print(format!("tabmux-shim {}", tabmux_proto::VERSION))),
             _ => return Err(format!("{word:?} is not a flag")),
@@ -44,5 +60,29 @@ pub fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Invocation, St
             return Err(format!("{flag} takes no value"));
         }
     }
-    Ok(Invocation::Session(args))
+    let Some(dataset) = &flags.open else {
+        let stray = passed.first().map(String::as_str).or(port.map(|_| "--port")).or(program.map(|_| "--open-with"));
+        return stray.map_or(Ok(Invocation::Session(flags)), |flag| Err(format!("{flag} needs --open")));
+    };
+    if flags.viewer.is_some() {
+        return Err("--open starts a viewer and --viewer names one that is running, so give only one".to_owned());
+    }
+    let program = program.unwrap_or_else(|| vec!["cellucid".to_owned(), "serve".to_owned()]);
+    let viewer = Viewer { command: [program, vec![path(dataset)], passed].concat(), port };
+    Ok(if is_keeper { Invocation::Keeper(viewer) } else { Invocation::Session(flags) })
+}
+
+/// Splits as a shell would, but runs none, so that the dataset's path stays one argument.
+fn split(command: &str) -> Result<Vec<String>, String> {
+    let command = command.replace('\\', if cfg!(windows) { r"\\" } else { r"\" });
+    shlex::split(&command).filter(|words| !words.is_empty()).ok_or("--open-with has a quote that is not closed".into())
+}
+
+/// No shell reads an agent's settings, so `~` arrives as it was typed. A leading `-` would read as a flag.
+fn path(given: &str) -> String {
+    match (given.strip_prefix("~/"), env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest).to_string_lossy().into_owned(),
+        _ if given.starts_with('-') => format!("./{given}"),
+        _ => given.to_owned(),
+    }
 }

@@ -7,7 +7,7 @@ use std::{env, io, thread};
 
 use interprocess::local_socket::Stream;
 use tabmux_proto::greeting::{self, Admission, SessionHello};
-use tabmux_proto::home::{Home, at};
+use tabmux_proto::home::{Home, START_LOCK, at};
 use tabmux_proto::{VERSION, is_newer, os, random_hex};
 
 /// Longer than a hand-over can take, and shorter than the 30 s that Claude Code waits.
@@ -86,7 +86,7 @@ impl Connector {
 
     /// Starts a broker and connects to it, unless someone else is at it.
     fn start_broker(&self) -> io::Result<Option<Stream>> {
-        let lock = self.home.start_lock()?;
+        let lock = self.home.lock_file(START_LOCK)?;
         match lock.try_lock() {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => return Ok(None),

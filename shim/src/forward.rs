@@ -7,7 +7,7 @@ use std::{process, thread};
 
 use interprocess::local_socket::Stream;
 use tabmux_proto::frame::{self, CLIPPED_END, Frame, MAX_LINE};
-use tabmux_proto::greeting::Farewell;
+use tabmux_proto::greeting::{Farewell, ViewerNews};
 
 use crate::ledger::{Input, Ledger};
 
@@ -28,6 +28,8 @@ pub struct Session {
 struct State {
     ledger: Ledger,
     checkpoint: Vec<u8>,
+    /// A frame that every broker is to get.
+    news: Vec<u8>,
     /// Threads that wait on `changed`. Notifying costs a system call even when none does.
     waiting: u8,
 }
@@ -53,8 +55,15 @@ impl Session {
     pub fn serve(&'static self, link: Stream) -> Vec<u8> {
         let link = Arc::new(link);
         *lock(&self.link) = Some(link.clone());
+        let has_backlog =
+            Some(lock(&self.state)).is_some_and(|state| !state.ledger.is_empty() || !state.news.is_empty());
         // On a thread of its own, as the broker stops reading while its answers go unread.
-        let replay = (!lock(&self.state).ledger.is_empty()).then(|| thread::spawn(|| self.send_unsent()));
+        let replay = has_backlog.then(|| {
+            thread::spawn(|| {
+                self.send_news();
+                self.send_unsent();
+            })
+        });
 
         let farewell = self.receive(&link).ok();
         *lock(&self.link) = None;
@@ -65,6 +74,18 @@ impl Session {
             self.wait_until(Duration::MAX, |ledger| !ledger.is_empty());
         }
         lock(&self.state).checkpoint.clone()
+    }
+
+    pub fn tell(&self, news: &ViewerNews) {
+        lock(&self.state).news = Frame::Note(&serde_json::to_vec(news).unwrap_or_default()).encode();
+        self.send_news();
+    }
+
+    fn send_news(&self) {
+        let news = lock(&self.state).news.clone();
+        if let Some(mut link) = lock(&self.link).as_deref() {
+            let _ = link.write_all(&news);
+        }
     }
 
     fn receive(&self, link: &Stream) -> io::Result<Farewell> {

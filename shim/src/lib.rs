@@ -6,6 +6,7 @@ mod args;
 mod connect;
 mod forward;
 mod ledger;
+mod viewer;
 
 #[cfg_attr(unix, path = "os/unix.rs")]
 #[cfg_attr(windows, path = "os/windows.rs")]
@@ -16,12 +17,12 @@ use std::convert::Infallible;
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::SystemTime;
-use std::{env, fmt};
+use std::{env, fmt, thread};
 
-use tabmux_proto::greeting::SessionHello;
+use tabmux_proto::greeting::{Flags, SessionHello, ViewerNews};
 use tabmux_proto::home::Home;
 
-use crate::args::{Args, Invocation};
+use crate::args::Invocation;
 use crate::connect::Connector;
 
 /// All that the broker learns of the environment, which holds the agent's API keys.
@@ -33,8 +34,12 @@ pub fn main() -> ExitCode {
             let _ = writeln!(io::stdout(), "{text}");
             ExitCode::SUCCESS
         }
-        Ok(Invocation::Session(args)) => {
-            let Err(error) = run(args);
+        Ok(Invocation::Keeper(viewer)) => {
+            viewer::keep(&viewer);
+            ExitCode::SUCCESS
+        }
+        Ok(Invocation::Session(flags)) => {
+            let Err(error) = run(flags);
             warn(error);
             ExitCode::FAILURE
         }
@@ -45,7 +50,8 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(args: Args) -> io::Result<Infallible> {
+fn run(flags: Flags) -> io::Result<Infallible> {
+    let opens_viewer = flags.open.is_some();
     os::end_with_agent();
     let hello = SessionHello {
         id: String::new(),
@@ -54,11 +60,14 @@ fn run(args: Args) -> io::Result<Infallible> {
         started_at: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
         terminal: os::has_terminal(),
         env: SHARED_VARIABLES.iter().filter_map(|&name| Some((name.to_owned(), env::var(name).ok()?))).collect(),
-        flags: args.flags,
+        flags,
     };
     let mut connector = Connector::new(Home::find()?, hello);
     let mut link = connector.first()?;
     let session = forward::Session::start();
+    if opens_viewer {
+        thread::spawn(|| session.tell(&ViewerNews::Exited(viewer::open())));
+    }
     loop {
         let checkpoint = session.serve(link);
         link = connector.again(&checkpoint);

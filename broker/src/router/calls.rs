@@ -9,9 +9,6 @@ use crate::tool::{Tool, ToolResult};
 
 pub const MAX_CALLS: usize = 1024;
 const MAX_CALL_BYTES: usize = 64 << 20;
-/// A provider that acknowledges calls starts none later than this after it was sent.
-pub const START_WITHIN: Duration = Duration::from_secs(3);
-/// Longer than [`START_WITHIN`], so that a call which is reported as not run can't still start.
 const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(5);
 /// A read that itself makes its page reload must not go round for ever.
 const MAX_CUTS: u8 = 5;
@@ -30,7 +27,7 @@ pub(super) struct Call {
 #[derive(Clone, Debug, PartialEq)]
 enum Stage {
     Waiting(Awaited),
-    /// Handed over, but not yet acknowledged.
+    /// Sent but not acknowledged, and so not told to start.
     Offered,
     Running,
 }
@@ -55,9 +52,9 @@ impl Router {
         self.calls.values().any(|call| !call.is_waiting() && !call.repeatable)
     }
 
-    /// Whether a provider may have got this call.
-    pub fn was_handed_over(&self, id: CallId) -> bool {
-        self.calls.get(&id).is_some_and(|call| call.request.seen || !call.is_waiting())
+    /// Whether the call is here and no provider can have got it.
+    pub fn is_untouched(&self, id: CallId) -> bool {
+        self.calls.get(&id).is_some_and(|call| !call.request.seen && call.is_waiting())
     }
 
     /// The provider that has the call now.
@@ -118,7 +115,8 @@ impl Router {
     }
 
     fn hand_over(&mut self, id: CallId, provider: ProviderId, tool: &Rc<Tool>) {
-        let (Some(call), Some(Provider { offer, .. })) = (self.calls.get_mut(&id), self.providers.get(&provider)) else {
+        let (Some(call), Some(Provider { offer, .. })) = (self.calls.get_mut(&id), self.providers.get(&provider))
+        else {
             return;
         };
         let (traits, shared_app) = (offer.traits, offer.claim.is_none().then(|| offer.app.clone()));
@@ -177,17 +175,16 @@ impl Router {
         let traits = self.providers.get(provider).map(|provider| provider.offer.traits).unwrap_or_default();
         call.stage = Stage::Running;
         match report {
-            Report::Acknowledged => self.set_deadline(id, traits),
+            Report::Acknowledged => {
+                self.set_deadline(id, traits);
+                self.emit(Effect::Order(provider.clone(), Order::Start(id)));
+            }
             Report::Note(note) => {
                 self.set_deadline(id, traits);
                 self.emit(Effect::Noted(id, note));
             }
             Report::Done(result) => self.end(id, Ok(result)),
             Report::Lost => self.fail(id, Cause::CutOff),
-            Report::Late => {
-                call.stage = Stage::Waiting(Awaited::App);
-                self.fail(id, Cause::Asleep);
-            }
             Report::NotRun(why) => {
                 call.stage = Stage::Waiting(Awaited::App);
                 call.cuts += 1;
@@ -212,14 +209,16 @@ impl Router {
     pub(super) fn cut_off(&mut self, provider: &ProviderId, traits: Traits, how: Leaving) {
         for id in self.calls_where(|call| call.is_with(provider)) {
             let Some(call) = self.calls.get_mut(&id) else { continue };
-            call.request.seen = true;
+            call.request.seen |= call.stage == Stage::Running;
             call.stage = Stage::Waiting(Awaited::App);
             let recallable = traits.remembers_calls && how == Leaving::Dropped;
             call.cuts = call.cuts.saturating_add((!recallable).into());
-            if recallable || call.repeatable && call.cuts <= MAX_CUTS {
-                self.timers.clear(&Timer::Call(id));
-            } else {
-                self.fail(id, if how == Leaving::Unloaded { Cause::Unloaded } else { Cause::CutOff });
+            let may_be_sent = (call.repeatable || !call.request.seen) && call.cuts <= MAX_CUTS;
+            match how {
+                Leaving::Overflowed => self.fail(id, Cause::Overflowed),
+                _ if recallable || may_be_sent => self.timers.clear(&Timer::Call(id)),
+                Leaving::Unloaded => self.fail(id, Cause::Unloaded),
+                _ => self.fail(id, Cause::CutOff),
             }
         }
     }
@@ -246,8 +245,7 @@ impl Router {
 
     fn fail(&mut self, id: CallId, cause: Cause) {
         let Some(call) = self.calls.get(&id) else { return };
-        let started = call.stage == Stage::Running || call.stage == Stage::Offered && cause != Cause::Asleep;
-        let in_doubt = (started || call.request.seen) && !call.repeatable;
+        let in_doubt = (call.stage == Stage::Running || call.request.seen) && !call.repeatable;
         self.end(id, Err(Failure { cause, in_doubt }));
     }
 

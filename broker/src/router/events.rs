@@ -50,11 +50,22 @@ pub struct Traits {
     pub repeats_reads: bool,
     /// It can say what became of a call that was cut off.
     pub remembers_calls: bool,
-    /// It confirms each call, and starts none that reaches it late.
+    /// It confirms each call, and then waits to be told to start it.
     pub acknowledges: bool,
     pub times_out: bool,
     /// Sessions move by themselves to its app's newest ready provider, and list only that one's tools.
     pub followed: bool,
+}
+
+impl Traits {
+    pub const NONE: Self = Self {
+        awaited: false,
+        repeats_reads: false,
+        remembers_calls: false,
+        acknowledges: false,
+        times_out: false,
+        followed: false,
+    };
 }
 
 /// A provider's account of itself. Each one replaces the last.
@@ -65,14 +76,39 @@ pub struct Offer {
     pub traits: Traits,
     pub claim: Option<SessionId>,
     pub tools: Tools,
-    pub problems: Vec<Problem>,
-    pub title: Option<String>,
-    pub url: Option<String>,
     pub aliases: Vec<String>,
     /// False while it takes calls but has no page to run them in.
     pub ready: bool,
     /// Higher is newer.
     pub started: i64,
+    // The rest is only ever shown.
+    pub kind: &'static str,
+    pub origin: Option<String>,
+    pub title: Option<String>,
+    pub url: Option<String>,
+    pub problems: Vec<Problem>,
+}
+
+impl Offer {
+    /// A shared provider that is ready, and has no tools yet.
+    pub fn new(kind: &'static str, id: ProviderId, app: App, traits: Traits) -> Self {
+        let (claim, tools, aliases, started, origin, title, url, problems) = Default::default();
+        Self {
+            id,
+            app: app.into(),
+            traits,
+            claim,
+            tools,
+            aliases,
+            ready: true,
+            started,
+            kind,
+            origin,
+            title,
+            url,
+            problems,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -89,9 +125,11 @@ pub enum Event {
     SessionOpened(SessionId, Profile, Option<Saved>),
     SessionClosed(SessionId),
     HostFound(SessionId, HostKind),
-    AliasChanged(SessionId, String),
     /// A tool that the broker answers itself was called. `wants_tab` earns the session a port.
-    BuiltinCalled { session: SessionId, wants_tab: bool },
+    BuiltinCalled {
+        session: SessionId,
+        wants_tab: bool,
+    },
     Call(CallId, Request),
     Cancel(CallId),
     /// The person's answer to a [`Note::Asking`].
@@ -120,6 +158,8 @@ pub enum Leaving {
     Dropped,
     /// The page reloaded or navigated, and so has forgotten its calls.
     Unloaded,
+    /// It was dropped for a message that was too large, which asking again would only repeat.
+    Overflowed,
     ForGood,
 }
 
@@ -130,8 +170,6 @@ pub enum Report {
     Done(ToolResult),
     /// It did not start the call, and won't. The result says why.
     NotRun(ToolResult),
-    /// The call reached it too late to start.
-    Late,
     /// It can't tell what became of the call.
     Lost,
 }
@@ -139,7 +177,11 @@ pub enum Report {
 /// News of a running call.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Note {
-    Progress { progress: f64, total: Option<f64>, message: Option<String> },
+    Progress {
+        progress: f64,
+        total: Option<f64>,
+        message: Option<String>,
+    },
     /// The person is being asked this.
     Asking(String),
     Answered,
@@ -150,7 +192,11 @@ pub enum Effect {
     Order(ProviderId, Order),
     Noted(CallId, Note),
     /// Comes exactly once for each call.
-    Ended { call: CallId, provider: Option<ProviderId>, outcome: Result<ToolResult, Failure> },
+    Ended {
+        call: CallId,
+        provider: Option<ProviderId>,
+        outcome: Result<ToolResult, Failure>,
+    },
     /// The session's list may have changed, and its agent is to hear if it did.
     Announce(SessionId),
     /// What pages are told about the session has changed.
@@ -165,8 +211,14 @@ pub enum Effect {
 
 #[derive(Debug, PartialEq)]
 pub enum Order {
-    Call { call: CallId, tool: Rc<str>, args: Bytes },
-    /// Report on this call, but never start it.
+    Call {
+        call: CallId,
+        tool: Rc<str>,
+        args: Bytes,
+    },
+    /// Run the call that it has acknowledged, unless it is running.
+    Start(CallId),
+    /// Report on this call, if it has ever had it.
     Recall(CallId),
     Cancel(CallId),
     Answer(CallId, bool),
@@ -196,6 +248,7 @@ pub enum Cause {
     StayedAway,
     CutOff,
     Unloaded,
+    Overflowed,
     Asleep,
     TimedOut,
     TooManyCalls,

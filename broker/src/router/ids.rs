@@ -35,6 +35,14 @@ pub struct App {
     pub name: String,
 }
 
+impl App {
+    /// The pages of one origin that go by this name, or else by their host's.
+    pub fn of_origin(origin: &str, name: Option<String>) -> Self {
+        let host = || origin.split_once("://").map_or(origin, |(_, host)| host).to_owned();
+        Self { family: origin.to_owned(), pass: origin.to_owned(), name: name.unwrap_or_else(host) }
+    }
+}
+
 impl SessionId {
     pub(super) fn calls(self) -> RangeInclusive<CallId> {
         CallId { session: self, line: 0, index: 0 }..=CallId { session: self, line: Seq::MAX, index: u32::MAX }

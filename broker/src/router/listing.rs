@@ -40,8 +40,8 @@ impl Router {
         let mut sources = Vec::new();
         sources.extend(session.claim.iter().map(|claim| source(&claim.app, &claim.known, claim.arrival)));
         for provider in self.reach(id).into_iter().filter(|provider| provider.offer.claim.is_none()) {
-            let Offer { app, traits, tools, .. } = &provider.offer;
-            let mut tools = provider.tools_for.get(&id).unwrap_or(tools);
+            let Offer { app, traits, .. } = &provider.offer;
+            let mut tools = provider.tools_for(id);
             if traits.followed {
                 if self.followed(id, app).is_some_and(|chosen| chosen.offer.id != provider.offer.id) {
                     continue;

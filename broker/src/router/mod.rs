@@ -23,7 +23,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-pub use self::calls::{MAX_CALLS, START_WITHIN};
+pub use self::calls::MAX_CALLS;
 pub use self::events::*;
 pub use self::ids::*;
 pub use self::names::Listed;
@@ -77,7 +77,6 @@ impl Router {
             Event::SessionOpened(id, profile, saved) => self.open_session(id, profile, saved),
             Event::SessionClosed(id) => self.close_session(id),
             Event::HostFound(id, host) => self.set_host(id, host),
-            Event::AliasChanged(id, alias) => self.set_alias(id, alias),
             Event::BuiltinCalled { session, wants_tab } => self.note_call(session, wants_tab),
             Event::Call(id, request) => self.start_call(id, request),
             Event::Cancel(id) => self.abandon(id, Cause::Cancelled),

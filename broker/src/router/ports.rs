@@ -56,11 +56,6 @@ impl Router {
         self.ports.table.get(&port).is_some_and(|port| port.opens <= now.elapsed)
     }
 
-    /// The ports that another program held when they were last tried.
-    pub fn refused_ports(&self) -> impl Iterator<Item = u16> {
-        self.ports.table.iter().filter(|(_, port)| port.refused.is_some()).map(|(&number, _)| number)
-    }
-
     pub(super) fn port_seen(&mut self, number: u16) {
         if let Some(port) = self.ports.table.get_mut(&number) {
             port.seen = port.holder.map(|holder| (holder, self.now.elapsed)).or(port.seen);
@@ -106,7 +101,7 @@ impl Router {
             let weakest = held.min().filter(|&(weakest, _)| weakest < rank).map(|(_, Reverse(number))| number);
             match free.map(|(&number, _)| number).or(weakest) {
                 Some(number) => self.assign_port(number, Some(id)),
-                None if self.refused_ports().next().is_some() => {
+                None if self.ports.table.values().any(|port| port.refused.is_some()) => {
                     self.timers.start(Timer::Ports, self.after(RETRY_REFUSED));
                 }
                 None => {}

@@ -16,7 +16,8 @@ pub struct Provider {
     /// Its connection is gone, and its grace is running.
     pub away: bool,
     pub(super) arrival: u64,
-    pub(super) tools_for: BTreeMap<SessionId, Tools>,
+    /// The tools of the sessions that have a list of their own.
+    pub(super) own_tools: BTreeMap<SessionId, Tools>,
     /// What it offered before a reload. Pages register their tools bit by bit, so these stay a moment.
     pub(super) former_tools: Tools,
 }
@@ -31,6 +32,10 @@ pub struct Known {
 impl Provider {
     pub fn is_connected(&self) -> bool {
         !self.away && self.offer.ready
+    }
+
+    pub fn tools_for(&self, session: SessionId) -> &Tools {
+        self.own_tools.get(&session).unwrap_or(&self.offer.tools)
     }
 }
 
@@ -87,8 +92,8 @@ impl Router {
                 (Provider { offer, away: false, ..old }, was_taken)
             }
             None => {
-                let (tools_for, former_tools) = Default::default();
-                (Provider { offer, away: false, arrival: self.next_arrival(), tools_for, former_tools }, false)
+                let (own_tools, former_tools) = Default::default();
+                (Provider { offer, away: false, arrival: self.next_arrival(), own_tools, former_tools }, false)
             }
         };
         let claim = provider.offer.claim.map(|session| {
@@ -130,7 +135,7 @@ impl Router {
 
     pub(super) fn admit_for(&mut self, id: &ProviderId, session: SessionId, tools: Tools) {
         if let Some(provider) = self.providers.get_mut(id).filter(|_| self.sessions.contains_key(&session)) {
-            provider.tools_for.insert(session, tools);
+            provider.own_tools.insert(session, tools);
             self.touch_list(session, false);
         }
     }

@@ -29,13 +29,15 @@ impl Router {
         if let Some(client) = &request.client {
             return self.route_to(id, session, client, &request.tool, listed);
         }
-        let Some(listed) = listed else { return self.route_unknown(id, session) };
+        let Some(listed) = listed else { return self.route_unknown(id, session, &request.tool) };
         let own_name = &listed.tool.name;
         let to = |provider: &ProviderId| self.route_to(id, session, provider, own_name, Some(listed));
-        let shared = || self.providers.values().filter(|p| p.offer.app == listed.app && session.shares(&self.public, &p.offer));
+        let shared =
+            || self.providers.values().filter(|p| p.offer.app == listed.app && session.shares(&self.public, &p.offer));
         let worked = session.worked.get(&listed.app);
 
-        let has_tool = |claim: &&sessions::Claim| claim.app == listed.app && find(&claim.known.tools, own_name).is_some();
+        let has_tool =
+            |claim: &&sessions::Claim| claim.app == listed.app && find(&claim.known.tools, own_name).is_some();
         if let Some(claim) = session.claim.as_ref().filter(has_tool) {
             let given_up = !self.is_claimant(&claim.provider, id) && session.past.is_none();
             return match worked {
@@ -63,7 +65,14 @@ impl Router {
         }
     }
 
-    fn route_to(&self, id: SessionId, session: &Session, target: &ProviderId, name: &str, listed: Option<&Listed>) -> Route {
+    fn route_to(
+        &self,
+        id: SessionId,
+        session: &Session,
+        target: &ProviderId,
+        name: &str,
+        listed: Option<&Listed>,
+    ) -> Route {
         let claims = session.claim.as_ref().is_some_and(|claim| claim.provider == *target);
         let wait = || Route::Wait(if claims { Awaited::Claim } else { Awaited::Provider(target.clone()) });
         let Some(provider) = self.providers.get(target).filter(|provider| self.reaches(id, provider)) else {
@@ -74,7 +83,7 @@ impl Router {
         let name = listed.map_or(name, |listed| &listed.tool.name);
         // A followed provider's list may be stale or missing, so it is left to refuse for itself.
         let assumed = listed.filter(|_| provider.offer.traits.followed).map(|listed| &listed.tool);
-        match find(provider.tools_for.get(&id).unwrap_or(&provider.offer.tools), name).or(assumed) {
+        match find(provider.tools_for(id), name).or(assumed) {
             _ if provider.away => wait(),
             Some(tool) => Route::To(target.clone(), tool.clone()),
             None if find(&provider.former_tools, name).is_some() => wait(),
@@ -82,7 +91,14 @@ impl Router {
         }
     }
 
-    fn route_unknown(&self, id: SessionId, session: &Session) -> Route {
+    fn route_unknown(&self, id: SessionId, session: &Session, name: &str) -> Route {
+        // An agent may be going by an old list. If that tool's app is never waited for, say so now.
+        let admitted = self.known.iter().filter(|(app, _)| session.admits(&self.public, app));
+        let owners = admitted.filter(|(_, known)| find(&known.tools, name).is_some());
+        if let Some((app, _)) = owners.max_by_key(|(_, known)| known.traits.awaited).filter(|(_, k)| !k.traits.awaited)
+        {
+            return Route::Refuse(Cause::Absent(app.clone()));
+        }
         let absent = |app: &Rc<App>| self.providers.values().all(|provider| provider.offer.app != *app);
         let expected = |app: &Rc<App>| !self.known.contains_key(app) && absent(app);
         if self.could_be_claimed(id, session) && session.worked.is_empty() {

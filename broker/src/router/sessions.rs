@@ -61,10 +61,6 @@ impl Router {
         self.sessions.get(&id)?.port
     }
 
-    pub fn takes_port(&self, id: SessionId) -> bool {
-        self.sessions.get(&id).is_some_and(|session| session.profile.takes_port)
-    }
-
     pub fn last_call(&self, id: SessionId) -> Option<Duration> {
         self.sessions.get(&id)?.last_call
     }
@@ -136,7 +132,7 @@ impl Router {
             self.see_off(&claim.provider, Leaving::ForGood);
         }
         for provider in self.providers.values_mut() {
-            provider.tools_for.remove(&id);
+            provider.own_tools.remove(&id);
         }
         for timer in [Timer::Settling(id), Timer::Resuming(id), Timer::Announce(id)] {
             self.timers.clear(&timer);
@@ -147,13 +143,6 @@ impl Router {
         if let Some(session) = self.sessions.get_mut(&id) {
             session.host = Some(host);
             self.ports.review();
-        }
-    }
-
-    pub(super) fn set_alias(&mut self, id: SessionId, alias: String) {
-        if let Some(session) = self.sessions.get_mut(&id) {
-            session.profile.alias = Some(alias);
-            self.touch_list(id, false);
         }
     }
 

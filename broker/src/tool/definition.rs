@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::schema;
@@ -43,7 +43,7 @@ impl Tool {
 }
 
 /// What was wrong with a tool, for its page's console and for `tabmux status`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Problem {
     pub tool: String,
     pub withheld: bool,
@@ -86,11 +86,11 @@ fn vet_one(name: &str, object: &RawObject, repairs: &mut Vec<&'static str>) -> R
     if !Tool::is_listable(name) {
         repairs.push("agents take names of at most 64 of A-Z a-z 0-9 _ -, so it is listed under such a name");
     }
-    let given = |key: &str| object.get(key).copied().filter(|value| value.get() != "null");
+    let given = |key: &str| json::given(object, key);
     let mut fields = IndexMap::new();
     for key in ["title", "description"] {
         match given(key) {
-            Some(text) if text.get().starts_with('"') => drop(fields.insert(key, text.to_owned())),
+            Some(text) if json::is_string(text) => drop(fields.insert(key, text.to_owned())),
             Some(_) => repairs.push("a title or description that is not a string was left out"),
             None => {}
         }
@@ -105,14 +105,14 @@ fn vet_one(name: &str, object: &RawObject, repairs: &mut Vec<&'static str>) -> R
     }
     let mut hints: RawObject = json::field(object, "annotations").unwrap_or_default();
     hints.retain(|key, value| match key.as_str() {
-        "title" => value.get().starts_with('"'),
+        "title" => json::is_string(value),
         hint if hint.ends_with("Hint") => json::parse::<bool>(value).is_some(),
         _ => true,
     });
     if !hints.is_empty() {
         fields.insert("annotations", json::raw(&hints));
     }
-    fields.extend(given("_meta").filter(|meta| meta.get().starts_with('{')).map(|meta| ("_meta", meta.to_owned())));
+    fields.extend(given("_meta").filter(|meta| json::is_object(meta)).map(|meta| ("_meta", meta.to_owned())));
     if fields.values().any(|value| schema::too_deep(value)) {
         return Err("it nests more than 64 deep, or holds a number that is out of range");
     }

@@ -22,10 +22,25 @@ impl ToolResult {
         Self::Text { quoted: json::text(sentence).into(), is_error: true }
     }
 
+    pub fn len(&self) -> usize {
+        let (Self::Text { quoted: bytes, .. } | Self::Mcp(bytes)) = self;
+        bytes.len()
+    }
+
+    pub fn is_error(&self) -> bool {
+        match self {
+            Self::Text { is_error, .. } => *is_error,
+            // Most results never mention the key, and looking for it is far cheaper than parsing.
+            Self::Mcp(result) => {
+                memchr::memmem::find(result, b"\"isError\"").is_some()
+                    && serde_json::from_slice(result).is_ok_and(|result| json::field(&result, "isError") == Some(true))
+            }
+        }
+    }
+
     /// A string as it is, and any other value as its JSON. `value` was parsed from `message`.
     pub fn from_value(message: &Bytes, value: &RawValue, is_error: bool) -> Self {
-        let is_string = value.get().starts_with('"');
-        let quoted = if is_string { json::slice(message, value) } else { json::text(value.get()).into() };
+        let quoted = if json::is_string(value) { json::slice(message, value) } else { json::text(value.get()).into() };
         Self::Text { quoted, is_error }
     }
 }

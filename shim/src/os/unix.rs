@@ -1,6 +1,10 @@
-//! Signals and the terminal on Linux and macOS.
+//! Signals, process groups and the terminal on Linux and macOS.
 
 use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::thread;
+use std::time::{Duration, Instant};
 
 /// A killed agent shows as the end of stdin, so only signals need care here.
 pub fn end_with_agent() {
@@ -12,4 +16,26 @@ pub fn end_with_agent() {
 
 pub fn has_terminal() -> bool {
     File::open("/dev/tty").is_ok()
+}
+
+pub fn in_own_group(command: &mut Command) -> &mut Command {
+    command.process_group(0)
+}
+
+/// The keeper signals the viewer's group itself, so there is nothing to set up.
+pub fn take_children_along() {}
+
+/// Interrupts a process group, and kills what is left of it after `patience`.
+pub fn stop_group(group: u32, patience: Duration) {
+    // SAFETY: the call takes only numbers, and the group is one that this process made.
+    let signal = |signal| unsafe { libc::killpg(group as libc::pid_t, signal) } == 0;
+    let began = Instant::now();
+    let mut is_alive = signal(libc::SIGINT);
+    while is_alive && began.elapsed() < patience {
+        thread::sleep(Duration::from_millis(20));
+        is_alive = signal(0);
+    }
+    if is_alive {
+        signal(libc::SIGKILL);
+    }
 }

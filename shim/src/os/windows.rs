@@ -1,14 +1,22 @@
-//! The parent process and the console on Windows.
+//! The parent process, jobs and the console on Windows.
 
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
-use std::{process, thread};
+use std::process::Command;
+use std::time::Duration;
+use std::{process, ptr, thread};
 
 use windows_sys::Win32::Foundation::INVALID_HANDLE_VALUE;
 use windows_sys::Win32::System::Console::GetConsoleWindow;
 use windows_sys::Win32::System::Diagnostics::ToolHelp::{
     CreateToolhelp32Snapshot, PROCESSENTRY32W, Process32FirstW, Process32NextW, TH32CS_SNAPPROCESS,
 };
-use windows_sys::Win32::System::Threading::{INFINITE, OpenProcess, PROCESS_SYNCHRONIZE, WaitForSingleObject};
+use windows_sys::Win32::System::JobObjects::{
+    AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_BREAKAWAY_OK, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectExtendedLimitInformation, SetInformationJobObject,
+};
+use windows_sys::Win32::System::Threading::{
+    GetCurrentProcess, INFINITE, OpenProcess, PROCESS_SYNCHRONIZE, WaitForSingleObject,
+};
 
 /// The agent's other children may hold our stdin open, so its end may never come.
 pub fn end_with_agent() {
@@ -39,3 +47,24 @@ pub fn has_terminal() -> bool {
     // SAFETY: the call takes nothing, and its result is only compared.
     !unsafe { GetConsoleWindow() }.is_null()
 }
+
+/// Windows has no groups that an agent could signal.
+pub fn in_own_group(command: &mut Command) -> &mut Command {
+    command
+}
+
+/// Joins a job that kills its members when this process, which holds its only handle, ends.
+pub fn take_children_along() {
+    let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+    limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_BREAKAWAY_OK;
+    // SAFETY: `limits` is of the kind and size stated. The handle is left open on purpose.
+    unsafe {
+        let job = CreateJobObjectW(ptr::null(), ptr::null());
+        let size = size_of_val(&limits) as u32;
+        SetInformationJobObject(job, JobObjectExtendedLimitInformation, (&raw const limits).cast(), size);
+        AssignProcessToJobObject(job, GetCurrentProcess());
+    }
+}
+
+/// The job ends the viewer as soon as the keeper returns. The broker then removes its record.
+pub fn stop_group(_: u32, _: Duration) {}

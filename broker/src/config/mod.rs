@@ -1,0 +1,186 @@
+//! `config.toml`: its keys, their defaults, and errors that name the file, the line and the key.
+
+pub mod edit;
+
+use std::collections::HashSet;
+use std::ops::{Range, RangeInclusive};
+use std::path::Path;
+use std::time::Duration;
+use std::{fs, io};
+
+use anyhow::{Context, Result, anyhow, bail};
+use toml_edit::{Document, Item};
+
+use crate::origin;
+use crate::text::label;
+
+const KEYS: &str = "allowed_origins, denied_origins, rawgrid_origins, session_ports, hub_port, relay_ports, \
+                    call_timeout_s, reconnect_grace_s, idle_exit_s and heartbeat_s";
+const RAWGRID_ORIGINS: [&str; 3] = ["https://fanoflix.github.io", "http://localhost:5173", "http://127.0.0.1:5173"];
+const A_YEAR: f64 = 365.0 * 86_400.0;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub origins: Origins,
+    pub session_ports: RangeInclusive<u16>,
+    pub hub_port: u16,
+    pub relay_ports: RangeInclusive<u16>,
+    pub call_timeout: Duration,
+    pub reconnect_grace: Duration,
+    pub idle_exit: Duration,
+    pub heartbeat: Duration,
+}
+
+/// The part of the config that a running broker reloads.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origins {
+    pub allowed: Vec<String>,
+    pub denied: Vec<String>,
+    pub rawgrid: Vec<String>,
+}
+
+/// What is wrong with a value, and where, if that is narrower than the whole value.
+type Fault = (String, Option<Range<usize>>);
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            origins: Origins { allowed: vec![], denied: vec![], rawgrid: RAWGRID_ORIGINS.map(String::from).into() },
+            session_ports: 47821..=47830,
+            hub_port: 47820,
+            relay_ports: 9333..=9348,
+            call_timeout: Duration::from_secs(120),
+            reconnect_grace: Duration::from_secs(30),
+            idle_exit: Duration::from_secs(600),
+            heartbeat: Duration::from_secs(15),
+        }
+    }
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::parse(path, &read(path)?)
+    }
+
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        let line = |span: Option<Range<usize>>| 1 + text[..span.map_or(0, |s| s.start)].matches('\n').count();
+        let place = |span| format!("{}, line {}", path.display(), line(span));
+        let document = Document::parse(text).map_err(|error| {
+            let source = text.lines().nth(line(error.span()) - 1).unwrap_or_default();
+            anyhow!("{}: {}, in `{}`", place(error.span()), error.message().trim(), label(source, 80))
+        })?;
+        let (mut config, mut seen) = (Self::default(), HashSet::new());
+        for (key, item) in document.iter() {
+            let name = normal(key);
+            let outcome = if seen.insert(name.clone()) { config.set(&name, item) } else { fault("it is set twice") };
+            if let Err((reason, span)) = outcome {
+                let span = span.or_else(|| document.key(key)?.span());
+                bail!("{}: {}: {reason}", place(span), label(key, 80));
+            }
+        }
+        if config.session_ports.contains(&config.hub_port) {
+            let key = document.iter().find(|(key, _)| matches!(&*normal(key), "hub_port" | "session_ports"));
+            let span = key.and_then(|(_, item)| item.span());
+            bail!("{}: hub_port, {}, is one of session_ports", place(span), config.hub_port);
+        }
+        Ok(config)
+    }
+
+    fn set(&mut self, key: &str, item: &Item) -> Result<(), Fault> {
+        match key {
+            "allowed_origins" => self.origins.allowed = origins(item)?,
+            "denied_origins" => self.origins.denied = origins(item)?,
+            "rawgrid_origins" => self.origins.rawgrid = origins(item)?,
+            "session_ports" => self.session_ports = ports(item)?,
+            "relay_ports" => self.relay_ports = ports(item)?,
+            "hub_port" => self.hub_port = port(item.as_integer())?,
+            "call_timeout_s" => self.call_timeout = seconds(item, 0.01)?,
+            "reconnect_grace_s" => self.reconnect_grace = seconds(item, 0.0)?,
+            "idle_exit_s" => self.idle_exit = seconds(item, 0.01)?,
+            "heartbeat_s" => self.heartbeat = seconds(item, 0.01)?,
+            _ => return fault(&format!("there is no such key; the keys are {KEYS}")),
+        }
+        Ok(())
+    }
+}
+
+/// The file's text. Having no file is the same as having an empty one.
+fn read(path: &Path) -> Result<String> {
+    match fs::read_to_string(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        text => text.with_context(|| path.display().to_string()),
+    }
+}
+
+fn normal(key: &str) -> String {
+    key.trim().to_ascii_lowercase()
+}
+
+fn fault<T>(reason: &str) -> Result<T, Fault> {
+    Err((reason.to_owned(), None))
+}
+
+fn origins(item: &Item) -> Result<Vec<String>, Fault> {
+    let expected = r#"expected a list of origins, such as ["http://localhost:3000"]"#;
+    let Some(list) = item.as_array() else { return fault(expected) };
+    let one = |value: &toml_edit::Value| value.as_str().map_or_else(|| Err(expected.to_owned()), origin::canonical);
+    list.iter().map(|value| one(value).map_err(|reason| (reason, value.span()))).collect()
+}
+
+fn port(number: Option<i64>) -> Result<u16, Fault> {
+    match number.map(u16::try_from) {
+        Some(Ok(port @ 1..)) => Ok(port),
+        _ => fault("a port is a whole number from 1 to 65535, without quotes"),
+    }
+}
+
+fn ports(item: &Item) -> Result<RangeInclusive<u16>, Fault> {
+    match item.as_array().map(|list| list.iter().map(|n| port(n.as_integer())).collect()).transpose()? {
+        Some::<Vec<_>>(none) if none.is_empty() => Ok(RangeInclusive::new(1, 0)),
+        Some(both) if both.len() == 2 && both[0] <= both[1] => Ok(both[0]..=both[1]),
+        _ => fault("expected the first and the last port, such as [47821, 47830], or [] for none"),
+    }
+}
+
+fn seconds(item: &Item, least: f64) -> Result<Duration, Fault> {
+    match item.as_float().or(item.as_integer().map(|whole| whole as f64)) {
+        Some(seconds) if (least..=A_YEAR).contains(&seconds) => Ok(Duration::from_secs_f64(seconds)),
+        _ => fault(&format!("expected a number of seconds from {least} to {A_YEAR}, without quotes")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Config, String> {
+        Config::parse(Path::new("c.toml"), text).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_file_as_people_save_it_reads_like_a_clean_one() {
+        let clean = parse("hub_port = 4000\nallowed_origins = [\"https://a.example\"]\n").unwrap();
+        assert_eq!((clean.hub_port, &clean.origins.allowed[..]), (4000, &["https://a.example".to_owned()][..]));
+        let saved = "\u{feff}  Hub_Port=4000 \r\n\r\nallowed_origins = [ ' HTTPS://A.example:443/ ', ]";
+        assert_eq!(parse(saved).unwrap(), clean);
+    }
+
+    #[test]
+    fn a_fault_names_the_file_the_line_and_the_key() {
+        for (text, start) in [
+            ("\n\nhub_prot = 1", "c.toml, line 3: hub_prot: there is no such key"),
+            ("# é\n[extra]\na = 1", "c.toml, line 2: extra: there is no such key"),
+            ("hub_port = \"80\"", "c.toml, line 1: hub_port: a port is"),
+            ("hub_port = 1\nHUB_PORT = 2", "c.toml, line 2: HUB_PORT: it is set twice"),
+            ("\nhub_port = 47825", "c.toml, line 2: hub_port, 47825, is one of session_ports"),
+            ("session_ports = [9, 2]", "c.toml, line 1: session_ports: expected the first"),
+            ("idle_exit_s = nan", "c.toml, line 1: idle_exit_s: expected a number"),
+            ("allowed_origins = [\n'https://a.example',\n'*']", "c.toml, line 3: allowed_origins: \"*\" is not"),
+        ] {
+            let error = parse(text).unwrap_err();
+            assert!(error.starts_with(start), "{error}");
+        }
+        let error = parse("\nhub_port = “1”").unwrap_err();
+        assert!(error.starts_with("c.toml, line 2: ") && error.contains("hub_port"), "{error}");
+    }
+}

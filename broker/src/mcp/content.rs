@@ -1,0 +1,121 @@
+//! A tool's result as an agent's revision takes it. What is sound passes byte for byte, and what
+//! an agent would choke on becomes text that says what it was.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use base64::prelude::BASE64_STANDARD;
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::revision::Revision;
+use super::sentences;
+use crate::json::{self, RawObject};
+use crate::text::label;
+use crate::tool::ToolResult;
+
+/// A string that is copied only if it has escapes.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+pub fn render(result: &ToolResult, revision: Revision) -> Vec<u8> {
+    match result {
+        ToolResult::Text { quoted, is_error } => {
+            let mut result = [br#"{"content":[{"type":"text","text":"#, &quoted[..], b"}]}"].concat();
+            if *is_error {
+                json::append(&mut result, "isError", b"true");
+            }
+            revision.complete(result, RawObject::new())
+        }
+        ToolResult::Mcp(given) => adapt(given, revision).unwrap_or_else(|| {
+            render(&ToolResult::text(&sentences::not_mcp(&String::from_utf8_lossy(given))), revision)
+        }),
+    }
+}
+
+fn adapt(given: &[u8], revision: Revision) -> Option<Vec<u8>> {
+    let mut result: RawObject = serde_json::from_slice(given).ok()?;
+    let structured = result.get("structuredContent").copied();
+    let blocks: Vec<&RawValue> = match result.get("content") {
+        Some(content) => json::parse(content)?,
+        None => structured.map(|_| Vec::new())?,
+    };
+    let mut blocks: Vec<Cow<RawValue>> =
+        blocks.into_iter().map(|block| mend(block, revision).map_or(Cow::Borrowed(block), Cow::Owned)).collect();
+    if let Some(value) = structured
+        && (revision < Revision::June2025 || revision < Revision::July2026 && !json::is_object(value))
+    {
+        result.shift_remove("structuredContent");
+        let quoted = json::text(value.get());
+        if value.get() != "null" && !blocks.iter().any(|block| block.get().contains(&quoted)) {
+            blocks.push(Cow::Owned(text_block(&sentences::structured(value.get()))));
+        }
+    }
+    let changed = !result.contains_key("content") || blocks.iter().any(|block| matches!(block, Cow::Owned(_)));
+    let content = changed.then(|| json::raw(&blocks));
+    result.extend(content.as_deref().map(|content| ("content".into(), content)));
+    if let Some(flag) = result.get_mut("isError") {
+        *flag = if matches!(flag.get(), "false" | "null" | "0") { RawValue::FALSE } else { RawValue::TRUE };
+    }
+    result.shift_remove("resultType");
+    let meta = result.shift_remove("_meta").and_then(json::parse).unwrap_or_default();
+    Some(revision.complete(json::bytes(&result), meta))
+}
+
+/// A block to stand in for this one, unless it is sound.
+fn mend(given: &RawValue, revision: Revision) -> Option<Box<RawValue>> {
+    let mut block: RawObject = json::parse(given).unwrap_or_default();
+    let has_string = |object: &RawObject, key: &str| object.get(key).is_some_and(|value| json::is_string(value));
+    let kind: String = json::field(&block, "type").unwrap_or_default();
+    let is_sound = match &*kind {
+        "text" => has_string(&block, "text"),
+        "image" | "audio" => return mend_media(&kind, &mut block, revision),
+        "resource_link" if revision < Revision::June2025 => return Some(text_block(&sentences::link(given.get()))),
+        "resource_link" => has_string(&block, "uri") && has_string(&block, "name"),
+        "resource" => json::field(&block, "resource").is_some_and(|inner| {
+            has_string(&inner, "uri") && (has_string(&inner, "text") || has_string(&inner, "blob"))
+        }),
+        _ => false,
+    };
+    if !is_sound {
+        return Some(text_block(&sentences::not_a_block(given.get())));
+    }
+    drop_bad_extras(&mut block).then(|| json::raw(&block))
+}
+
+fn mend_media(kind: &str, block: &mut RawObject, revision: Revision) -> Option<Box<RawValue>> {
+    let stated: Option<String> = json::field(block, "mimeType");
+    let Text(data) = json::field(block, "data").unwrap_or(Text("".into()));
+    // Pages tend to pass on what `toDataURL` gave them.
+    let bare = data.strip_prefix("data:").and_then(|url| url.split_once(";base64,")).map_or(&*data, |(_, bare)| bare);
+    let Some(bytes) = STANDARD_NO_PAD.decode(bare.trim_end_matches('=')).ok().filter(|bytes| !bytes.is_empty()) else {
+        return Some(text_block(&sentences::broken_media(kind)));
+    };
+    // A model's API refuses a picture whose type is wrong, and then the whole conversation with it.
+    let found =
+        infer::get(&bytes).map(|found| found.mime_type()).filter(|mime| kind == "image" && mime.starts_with("image/"));
+    let Some(mime) = found.or(stated.as_deref()) else { return Some(text_block(&sentences::broken_media(kind))) };
+    if kind == "audio" && revision < Revision::March2025 {
+        return Some(text_block(&sentences::audio(&label(mime, 80), bytes.len())));
+    }
+    let is_sound = !drop_bad_extras(block)
+        && Some(mime) == stated.as_deref()
+        && Some(data.len()) == base64::encoded_len(bytes.len(), true);
+    (!is_sound).then(|| {
+        let (mime, data, mut block) = (json::raw(mime), json::raw(&BASE64_STANDARD.encode(&bytes)), block.clone());
+        block.extend([("mimeType".into(), &*mime), ("data".into(), &*data)]);
+        json::raw(&block)
+    })
+}
+
+fn drop_bad_extras(block: &mut RawObject) -> bool {
+    let before = block.len();
+    block.retain(|key, value| !matches!(&**key, "annotations" | "_meta") || json::is_object(value));
+    block.len() != before
+}
+
+fn text_block(text: &str) -> Box<RawValue> {
+    json::raw(&json!({ "type": "text", "text": text }))
+}

@@ -1,0 +1,21 @@
+//! What only Linux has.
+
+use std::io;
+
+use interprocess::local_socket::tokio::Listener;
+use tokio::net::TcpStream;
+
+pub fn inherited_listener() -> io::Result<Option<Listener>> {
+    Ok(None)
+}
+
+pub fn notify_ready() {}
+
+/// Other users can't be told apart here, as `docs/security.md` says.
+pub fn is_own_connection(_: &TcpStream) -> io::Result<bool> {
+    Ok(true)
+}
+
+pub fn port_holder(_: u16) -> Option<u32> {
+    None
+}

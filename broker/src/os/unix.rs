@@ -1,0 +1,65 @@
+//! Sockets, signals and detaching on Linux and macOS.
+
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::{fs, io};
+
+use cap_std::fs::{OpenOptions, OpenOptionsExt};
+use interprocess::local_socket::ListenerOptions;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// All that a detached broker keeps of the environment.
+pub const KEPT_VARIABLES: [&str; 1] = ["HOME"];
+
+/// launchd starts a service with room for 256 files, and each session takes one.
+pub fn raise_file_limit() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    // macOS reports no maximum, and yet may refuse more than 10,240.
+    let wanted = [16_384, 10_240].map(|wanted| maximum.unwrap_or(wanted).min(wanted)).into_iter();
+    let mut higher = wanted.filter(|&wanted| current.is_some_and(|current| current < wanted));
+    higher.find(|&wanted| setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok());
+}
+
+/// Starts a program that outlives its starter's terminal and process group, and holds none of its files.
+pub fn spawn_detached(command: &mut Command) -> io::Result<Child> {
+    let open = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    for fd in open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|&fd: &i32| fd > 2) {
+        // SAFETY: this changes only a flag, and fails harmlessly on a number that is no longer open.
+        unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
+    // SAFETY: `setsid` is safe to call between fork and exec.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }.current_dir("/").spawn()
+}
+
+/// The caller holds the broker's lock, so any socket in the way is a dead one.
+pub fn listener_options<'a>() -> io::Result<ListenerOptions<'a>> {
+    Ok(ListenerOptions::new().try_overwrite(true).reclaim_name(false))
+}
+
+/// Tells this file from another that is later put at the same path.
+pub fn identity(path: &Path) -> Option<(u64, u64)> {
+    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
+}
+
+/// Opening a named pipe would otherwise wait for a writer.
+pub fn read_without_waiting() -> OpenOptions {
+    OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).clone()
+}
+
+/// Each call waits for a signal to leave, and says whether it is Ctrl-C.
+pub fn signals() -> io::Result<impl AsyncFnMut() -> bool> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move || {
+        tokio::select! {
+            _ = interrupt.recv() => true,
+            _ = terminate.recv() => false,
+        }
+    })
+}
+
+pub fn user_id() -> u32 {
+    rustix::process::geteuid().as_raw()
+}

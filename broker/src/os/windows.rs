@@ -1,0 +1,54 @@
+//! Pipes, signals and detaching on Windows.
+
+use std::io;
+use std::os::windows::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command};
+
+use cap_std::fs::OpenOptions;
+use interprocess::local_socket::ListenerOptions;
+use interprocess::os::windows::local_socket::ListenerOptionsExt;
+use interprocess::os::windows::security_descriptor::SecurityDescriptor;
+use tabmux_proto::os::{unobtrusive, user_of};
+use widestring::U16CString;
+use windows_sys::Win32::System::Threading::{CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW};
+
+/// All that a detached broker keeps of the environment. Sockets don't work without `SystemRoot`.
+pub const KEPT_VARIABLES: [&str; 2] = ["SystemRoot", "USERPROFILE"];
+
+/// Windows has no such limit.
+pub fn raise_file_limit() {}
+
+/// Starts a program with no window, outside the agent's job if that job allows it.
+pub fn spawn_detached(command: &mut Command) -> io::Result<Child> {
+    let flags = CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP;
+    // A process keeps its folder from being deleted, so it must not stay in a project's.
+    unobtrusive(command).current_dir(std::env::var_os("SystemRoot").unwrap_or(r"\".into()));
+    command.creation_flags(flags | CREATE_BREAKAWAY_FROM_JOB).spawn().or_else(|_| command.creation_flags(flags).spawn())
+}
+
+/// Every instance of the pipe admits this user and no one else.
+pub fn listener_options<'a>() -> io::Result<ListenerOptions<'a>> {
+    let only_us = U16CString::from_str_truncate(format!("D:P(A;;GA;;;{})", user_of(std::process::id())?));
+    Ok(ListenerOptions::new().security_descriptor(SecurityDescriptor::deserialize(&only_us)?))
+}
+
+/// A pipe can't be removed under its server, so nothing ever takes its place.
+pub fn identity(_: &Path) -> Option<(u64, u64)> {
+    Some((0, 0))
+}
+
+pub fn read_without_waiting() -> OpenOptions {
+    OpenOptions::new().read(true).clone()
+}
+
+/// Each call waits for a signal to leave, and says whether it is Ctrl-C.
+pub fn signals() -> io::Result<impl AsyncFnMut() -> bool> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move || interrupt.recv().await.is_some())
+}
+
+/// Only service managers need this, and Windows has none of ours.
+pub fn user_id() -> u32 {
+    0
+}

@@ -1,0 +1,51 @@
+//! Files that are replaced whole, so that no reader and no crash ever sees half of one.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use tabmux_proto::home::Home;
+use tabmux_proto::os::create_private_folder;
+
+/// Keeps the file's permissions, and writes through a symbolic link. A new file is private.
+pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let write = || -> Result<()> {
+        let folder = target.parent().context("it has no folder")?;
+        create_private_folder(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(contents)?;
+        if let Ok(old) = fs::metadata(&target) {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        file.as_file().sync_all()?;
+        file.persist(&target)?;
+        Ok(())
+    };
+    write().with_context(|| format!("can't write {}", path.display()))
+}
+
+/// Waits for a lock in the state folder, which lasts as long as the file is open.
+pub fn lock(home: &Home, name: &str) -> Result<File> {
+    home.prepare()?;
+    let file = home.lock_file(name)?;
+    file.lock().with_context(|| format!("can't lock {}", home.state.join(name).display()))?;
+    Ok(file)
+}
+
+/// Reads state that the broker can do without. A missing or damaged file is as good as an empty one.
+pub fn recall<T: DeserializeOwned + Default>(home: &Home, name: &str) -> T {
+    let Ok(bytes) = fs::read(home.state.join(name)) else { return T::default() };
+    serde_json::from_slice(&bytes)
+        .inspect_err(|_| tracing::warn!("{name} is damaged, and is ignored"))
+        .unwrap_or_default()
+}
+
+/// Writes state that the broker can do without.
+pub fn remember(home: &Home, name: &str, json: &str) {
+    if let Err(error) = replace(&home.state.join(name), json.as_bytes()) {
+        tracing::warn!("{error:#}");
+    }
+}

@@ -1,0 +1,83 @@
+//! The viewer that `--open` starts, which must stop with the session however the session ends.
+//!
+//! A shim that is killed outright runs no code, so a second copy of this program, the keeper, stands
+//! between it and the viewer. The keeper's stdin is a pipe that only the shim holds, and the end of
+//! that pipe is its sign to stop the viewer.
+
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, TcpListener};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+use std::{env, thread};
+
+use tabmux_proto::os::unobtrusive;
+
+use crate::args::Viewer;
+use crate::os;
+
+pub const KEEPER_FLAG: &str = "--keeper";
+const PORTS: std::ops::Range<u16> = 8765..8865;
+/// How long a viewer has to remove its record before it is killed.
+const LAST_WISHES: Duration = Duration::from_secs(3);
+
+enum Event {
+    SessionEnded,
+    Exited(io::Result<ExitStatus>),
+}
+
+/// Runs the keeper, with this shim's own flags, and returns why the viewer is no longer running.
+pub fn open() -> String {
+    let run = || {
+        let mut command = Command::new(env::current_exe()?);
+        command.args(env::args_os().skip(1)).arg(KEEPER_FLAG).stdin(Stdio::piped()).stdout(Stdio::piped());
+        // In a group of its own, it outlives a signal to the shim's.
+        let mut keeper = os::in_own_group(unobtrusive(&mut command)).spawn()?;
+        let _lifeline = keeper.stdin.take();
+        io::Result::Ok(String::from_utf8_lossy(&keeper.wait_with_output()?.stdout).into_owned())
+    };
+    match run() {
+        Ok(reason) if reason.is_empty() => "its keeper was killed".to_owned(),
+        reason => reason.unwrap_or_else(|error| format!("its keeper did not start ({error})")),
+    }
+}
+
+/// The keeper's whole life. It prints why the viewer ended.
+pub fn keep(viewer: &Viewer) {
+    os::take_children_along();
+    let (sender, events) = mpsc::channel();
+    let session_ended = sender.clone();
+    thread::spawn(move || {
+        let _ = io::stdin().read(&mut [0]);
+        let _ = session_ended.send(Event::SessionEnded);
+    });
+    let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
+    let mut ports = PORTS.filter(is_free);
+    let reason = loop {
+        let Some(port) = viewer.port.or_else(|| ports.next()) else { break "no port from 8765 is free".to_owned() };
+        match run(viewer, port, &sender, &events) {
+            Ok(None) => return,
+            // Another session took the port between our look and the viewer's start.
+            Ok(Some(status)) if !status.success() && viewer.port.is_none() && !is_free(&port) => {}
+            Ok(Some(status)) => break format!("`{}` exited ({status})", viewer.command[0]),
+            Err(error) => break format!("`{}` can't be run ({error})", viewer.command[0]),
+        }
+    };
+    let _ = write!(io::stdout(), "{reason}");
+}
+
+/// `None` means that the session ended first.
+fn run(viewer: &Viewer, port: u16, sender: &Sender<Event>, events: &Receiver<Event>) -> io::Result<Option<ExitStatus>> {
+    let mut command = Command::new(&viewer.command[0]);
+    command.args(&viewer.command[1..]).args(["--port", &port.to_string()]).stdin(Stdio::null()).stdout(io::stderr());
+    let mut child = os::in_own_group(unobtrusive(&mut command)).spawn()?;
+    let (group, exited) = (child.id(), sender.clone());
+    thread::spawn(move || exited.send(Event::Exited(child.wait())));
+    let status = match events.recv() {
+        Ok(Event::Exited(status)) => Some(status?),
+        _ => None,
+    };
+    // Whatever it started goes too, even if it has exited itself.
+    os::stop_group(group, LAST_WISHES);
+    Ok(status)
+}
