@@ -160,6 +160,7 @@ impl Broker {
         let by = self.now.elapsed + Duration::from_secs(if stopped { 2 } else { 10 });
         let earlier = self.departure.unwrap_or(Departure { stopped, by });
         self.departure = Some(Departure { stopped: stopped || earlier.stopped, by: by.min(earlier.by) });
+        tracing::info!("leaving, once running changes have finished");
         self.dispatch(Event::Drain);
         self.departing.notify_one();
     }

@@ -10,7 +10,7 @@ use crate::text::{printable, printable_json};
 /// Keeps line breaks and tabs, and shows every other control character.
 pub fn lines(text: &str) -> String {
     let line = |line: &str| line.split('\t').map(printable).collect::<Vec<_>>().join("\t");
-    text.lines().map(line).collect::<Vec<_>>().join("\n")
+    text.replace("\r\n", "\n").split('\n').map(line).collect::<Vec<_>>().join("\n")
 }
 
 pub fn say(text: impl AsRef<str>) {

@@ -123,7 +123,7 @@ fn make_rounds(broker: &mut Broker, premises: &mut Premises, mode: Mode) {
         tracing::warn!("{error:#}");
     }
     if let Err(reason) = premises.inspect(&broker.home) {
-        tracing::warn!("leaving, as {reason}");
+        tracing::warn!("this broker must make way, as {reason:#}");
         broker.depart(false);
     }
     let idle_for = broker.idle_since.map(|since| broker.now.elapsed - since);

@@ -1,0 +1,120 @@
+//! `locate` and `read-image`.
+
+use crate::harness::*;
+
+fn locate(tab: &mut Tab, name: &str, first_line: &str, hint: Value) -> Value {
+    tab.send(json!({ "type": "locate", "id": "q", "name": name, "firstLine": first_line, "hint": hint }));
+    tab.expect("located")
+}
+
+fn image(tab: &mut Tab, path: impl Into<Value>) -> Value {
+    tab.send(json!({ "type": "read-image", "id": 7, "path": path.into(), "includeData": true }));
+    tab.expect("image")
+}
+
+#[test]
+fn locate_finds_the_one_file_with_that_name_and_first_line() {
+    let world = World::new();
+    let mut agent = world.agent();
+    let mut tab = Tab::open(&world, Kind::Rawgrid, &mut agent);
+    let wanted = world.write("project/docs/plan.md", "\u{feff}\r\n  # Plan \r\nmore");
+    let other = world.write("project/old/plan.md", "# Old plan");
+    for skipped in [".git", "node_modules", "docs/target"] {
+        world.write(&format!("project/{skipped}/plan.md"), "# Plan");
+    }
+    let outside = world.write("plan.md", "# Plan");
+    let found = json!({ "type": "located", "id": "q", "path": wanted, "candidates": [wanted] });
+    for useless in [Value::Null, json!(outside), json!("../plan.md"), json!("docs")] {
+        assert_eq!(locate(&mut tab, "plan.md", " # Plan", useless), found);
+    }
+    assert_eq!(locate(&mut tab, "plan.md", "# Plan", "old/plan.md".into())["path"], json!(other));
+    assert_eq!(locate(&mut tab, "plan.md", "# Nothing", Value::Null)["candidates"], json!([]));
+
+    (0..6).for_each(|n| drop(world.write(&format!("project/copy{n}/plan.md"), "# Plan")));
+    let several = locate(&mut tab, "plan.md", "# Plan", Value::Null);
+    assert_eq!((&several["path"], items(&several["candidates"]).len()), (&Value::Null, 5));
+}
+
+#[test]
+fn read_image_gives_pictures_inside_the_project_and_a_reason_for_all_else() {
+    let world = World::new();
+    let mut agent = world.agent();
+    let mut tab = Tab::open(&world, Kind::Rawgrid, &mut agent);
+    let picture = world.write("project/img/Logo.SVG", "<svg/>");
+    let expected = json!({ "type": "image", "id": 7, "ok": true, "path": picture, "mime": "image/svg+xml", "size": 6, "data": "PHN2Zy8+" });
+    assert_eq!(image(&mut tab, "img/../img/Logo.SVG"), expected);
+    tab.send(json!({ "type": "read-image", "id": 8, "path": picture, "includeData": false }));
+    assert_eq!(tab.expect("image").get("data"), None);
+
+    world.write("project/notes.txt", "");
+    world.write("project/folder.png/inside", "");
+    world.write("project/large.png", vec![0; (10 << 20) + 1]);
+    let outside = world.write("project-next-door/a.png", "");
+    for (path, reason) in [
+        (json!("notes.txt"), "not_an_image"),
+        (json!("../missing.txt"), "not_an_image"),
+        (json!(outside), "outside_project"),
+        (json!("../missing/a.png"), "outside_project"),
+        (json!("missing.png"), "image_not_found"),
+        (json!("folder.png"), "image_not_found"),
+        (json!("large.png"), "image_too_large"),
+    ] {
+        assert_eq!(
+            image(&mut tab, path.clone()),
+            json!({ "type": "image", "id": 7, "ok": false, "reason": reason }),
+            "{path}"
+        );
+    }
+}
+
+#[test]
+fn only_a_claiming_tab_is_answered() {
+    let world = World::new();
+    let mut agent = world.agent();
+    world.write("project/a.png", "");
+    let watcher = Tab::connect(Kind::Rawgrid, agent.port(), ORIGIN, "watcher").unwrap();
+    let mut others = [watcher, Tab::shared(&world, Kind::Hub, "shared")];
+    for other in &mut others {
+        other.send(json!({ "type": "read-image", "id": 1, "path": "a.png" }));
+        other.sync();
+    }
+    assert_eq!(image(&mut Tab::open(&world, Kind::Rawgrid, &mut agent), "a.png")["ok"], true);
+    assert!(others.iter_mut().all(|other| !other.unread().contains(&"image".to_owned())));
+}
+
+#[test]
+#[cfg(unix)]
+fn links_are_followed_only_while_they_stay_inside_even_if_they_are_being_swapped() {
+    use std::os::unix::fs::symlink;
+
+    let world = World::new();
+    let mut agent = world.agent();
+    let mut tab = Tab::open(&world, Kind::Rawgrid, &mut agent);
+    let (inside, outside) = (world.write("project/img/a.png", "inside"), world.write("secret/a.png", "secret"));
+    let project = world.project();
+    for (name, target) in [
+        ("in", inside.clone()),
+        ("out", outside),
+        ("dangling", world.root.join("none.png")),
+        ("env", world.write("project/.env", "")),
+    ] {
+        symlink(target, project.join(format!("{name}.png"))).unwrap();
+    }
+    symlink("loop.png", project.join("loop.png")).unwrap();
+    assert!(std::process::Command::new("mkfifo").arg(project.join("pipe.png")).status().unwrap().success());
+    assert_eq!(image(&mut tab, "in.png")["path"], json!(inside));
+    let reasons =
+        ["out", "dangling", "env", "loop", "pipe"].map(|name| image(&mut tab, format!("{name}.png"))["reason"].take());
+    assert_eq!(reasons, ["outside_project", "outside_project", "not_an_image", "image_not_found", "image_not_found"]);
+
+    symlink(world.root.join("secret"), project.join("link")).unwrap();
+    std::thread::scope(|scope| {
+        let reading = scope.spawn(|| (0..500).all(|_| image(&mut tab, "img/a.png")["data"] != "c2VjcmV0"));
+        while !reading.is_finished() {
+            for (from, to) in [("img", "spare"), ("link", "img"), ("spare", "link")] {
+                std::fs::rename(project.join(from), project.join(to)).unwrap();
+            }
+        }
+        assert!(reading.join().unwrap());
+    });
+}

@@ -1,0 +1,25 @@
+//! Scenarios on the real binaries, over real pipes and sockets.
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+mod admission;
+mod agents;
+mod commands;
+mod crashes;
+mod doctor;
+mod files;
+mod hub;
+mod limits;
+mod opening;
+mod pages;
+mod ports;
+mod processes;
+mod rawgrid;
+mod results;
+mod setup;
+#[cfg(unix)]
+mod unix;
+mod upgrades;
+mod viewers;
+mod viewers_asking;
