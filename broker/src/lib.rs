@@ -1,6 +1,8 @@
 //! The tabmux broker and its command line. `docs/architecture.md` is the map.
 
 pub mod cli;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 
 mod broker;
 mod config;

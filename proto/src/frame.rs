@@ -96,3 +96,41 @@ pub fn read_body(link: &mut impl Read) -> io::Result<Vec<u8>> {
     link.read_exact(&mut body)?;
     Ok(body)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::greeting::{Admission, Farewell, ViewerNews};
+
+    /// Shims that are running read and write these very bytes. Add rows, and never change one.
+    const GOLDEN: [(Frame, &[u8]); 8] = [
+        (Frame::Greeting(b"{}"), b"\0\0\0\x03\x01{}"),
+        (Frame::Checkpoint(b"state"), b"\0\0\0\x06\x02state"),
+        (Frame::Admission(b"{}"), b"\0\0\0\x03\x03{}"),
+        (Frame::Line { seq: 258, sightings: 2, text: b"{}\n" }, b"\0\0\0\x0d\x04\0\0\0\0\0\0\x01\x02\x02{}\n"),
+        (Frame::Clipped { seq: 7, ends: b"ab" }, b"\0\0\0\x0b\x05\0\0\0\0\0\0\0\x07ab"),
+        (Frame::Output { settles: 7, text: b"{}\n" }, b"\0\0\0\x0c\x06\0\0\0\0\0\0\0\x07{}\n"),
+        (Frame::Farewell(b"{}"), b"\0\0\0\x03\x07{}"),
+        (Frame::Note(b"{}"), b"\0\0\0\x03\x08{}"),
+    ];
+
+    #[test]
+    fn frames_keep_their_bytes() {
+        for (frame, bytes) in GOLDEN {
+            assert_eq!(frame.encode(), bytes);
+            assert_eq!(Frame::decode(&read_body(&mut &*bytes).unwrap()).unwrap(), frame);
+        }
+        assert_eq!(Frame::decode(b"\x63from a later release").unwrap(), Frame::Unknown);
+    }
+
+    #[test]
+    fn the_json_in_frames_keeps_its_keys() {
+        fn assert_kept<T: serde::Serialize + serde::de::DeserializeOwned>(golden: &str) {
+            assert_eq!(serde_json::to_string(&serde_json::from_str::<T>(golden).unwrap()).unwrap(), golden);
+        }
+        assert_kept::<Admission>(r#"{"welcome":{"link":1,"version":"0.1.0","pid":7,"managed":false}}"#);
+        assert_kept::<Admission>(r#"{"refused":{"reason":"why","retry":true}}"#);
+        assert_kept::<Farewell>(r#"{"stopped":true,"seen":[3]}"#);
+        assert_kept::<ViewerNews>(r#"{"exited":"why"}"#);
+    }
+}

@@ -17,9 +17,14 @@ mod ports;
 mod processes;
 mod rawgrid;
 mod results;
+mod schema;
 mod setup;
+#[cfg(target_os = "linux")]
+mod soak;
 #[cfg(unix)]
 mod unix;
 mod upgrades;
 mod viewers;
 mod viewers_asking;
+
+use schema::check as check_message;

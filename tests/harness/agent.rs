@@ -111,7 +111,11 @@ impl Agent {
             let message: Value = serde_json::from_str(&line).unwrap();
             for message in message.as_array().map_or(std::slice::from_ref(&message), Vec::as_slice) {
                 let asked = self.asked.get(&message["id"].to_string()).filter(|_| message.get("method").is_none());
-                schema::check(asked.map_or(self.revision, |(_, revision)| revision), asked.map(|(m, _)| &**m), message);
+                crate::check_message(
+                    asked.map_or(self.revision, |(_, revision)| revision),
+                    asked.map(|(m, _)| &**m),
+                    message,
+                );
             }
             found = wanted(&message).then_some(self.inbox.len());
             self.inbox.push_back((message, line));

@@ -1,11 +1,12 @@
 //! A world of its own for each test, and the agents, tabs and viewers that act in it.
 
-#![allow(dead_code, unused_imports, reason = "the tests, the soak run and the benchmark each use a part")]
+#![allow(dead_code, unused_imports, reason = "the tests and the benchmark each use a part")]
 
 mod agent;
 mod http;
-mod schema;
 mod tab;
+#[cfg(target_os = "linux")]
+pub mod usage;
 pub mod viewer;
 mod world;
 

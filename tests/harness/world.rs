@@ -44,7 +44,7 @@ impl World {
         let proxy = firsts.filter_map(|first| bind(first).ok()).find(is_clear).unwrap();
         let folder = tempfile::tempdir().unwrap();
         let root = if cfg!(unix) { folder.path().canonicalize().unwrap() } else { folder.path().to_owned() };
-        let bin = Path::new(env!("CARGO_BIN_EXE_tabmux")).parent().unwrap().to_owned();
+        let bin = std::path::absolute(env!("CARGO_BIN_EXE_tabmux")).unwrap().parent().unwrap().to_owned();
         let world = Self { root, bin, proxy, _folder: folder };
         for name in ["home", "user", "project", "path"] {
             tabmux_proto::os::create_private_folder(&world.root.join(name)).unwrap();

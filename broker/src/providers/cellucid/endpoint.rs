@@ -20,7 +20,7 @@ const MAX_BODY: usize = 64 << 20;
 #[derive(Clone, PartialEq)]
 pub struct Endpoint {
     url: Url,
-    addresses: Vec<SocketAddr>,
+    pub addresses: Vec<SocketAddr>,
     token: String,
 }
 

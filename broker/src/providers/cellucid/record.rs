@@ -19,7 +19,7 @@ const MAX_VIEWERS: usize = 256;
 #[derive(Clone, PartialEq)]
 pub struct Record {
     pub(super) description: Description,
-    pub(super) endpoint: Endpoint,
+    pub endpoint: Endpoint,
     pub(super) pid: u32,
     /// Microseconds since the Unix epoch.
     pub(super) started: i64,

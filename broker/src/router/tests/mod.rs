@@ -1,1 +1,76 @@
+//! The router on a fake clock, which jumps from one deadline to the next.
 
+mod model;
+mod rules;
+mod simulation;
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde_json::json;
+
+use super::*;
+use crate::tool::{self, ToolResult, Tools};
+
+const GRACE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(120);
+const PUBLIC: &str = "http://app.test";
+const PLAIN: Traits = Traits { awaited: true, repeats_reads: true, times_out: true, ..Traits::NONE };
+const REMEMBERING: Traits = Traits { remembers_calls: true, acknowledges: true, ..PLAIN };
+const FOLLOWED: Traits = Traits { followed: true, ..Traits::NONE };
+
+/// A router with ports 1 to 3.
+struct Rig {
+    router: Router,
+    now: Now,
+    effects: Vec<Effect>,
+}
+
+/// Names that begin with "read" only read.
+fn tools(names: &[&str]) -> Tools {
+    let tool = |name: &&str| {
+        crate::json::raw(&json!({ "name": name, "annotations": { "readOnlyHint": name.starts_with("read") } }))
+    };
+    let raw: Vec<_> = names.iter().map(tool).collect();
+    tool::vet(&raw.iter().map(AsRef::as_ref).collect::<Vec<_>>()).0
+}
+
+fn offer(id: &str, traits: Traits, claim: Option<SessionId>) -> Offer {
+    Offer {
+        claim,
+        tools: tools(&["read", "write"]),
+        ..Offer::new("test", id.into(), App::of_origin(PUBLIC, None), traits)
+    }
+}
+
+impl Rig {
+    fn new() -> Self {
+        Self::knowing(IndexMap::new(), Duration::ZERO)
+    }
+
+    fn knowing(known: IndexMap<Rc<App>, Known>, wall: Duration) -> Self {
+        let settings = Settings { ports: 1..=3, grace: GRACE, call_timeout: TIMEOUT, reserved: &["client_status"] };
+        let now = Now { elapsed: Duration::ZERO, wall };
+        let mut rig = Self { router: Router::new(settings, known), now, effects: Vec::new() };
+        rig.tell(Event::PublicPasses([PUBLIC.to_owned()].into()));
+        rig
+    }
+
+    fn tell(&mut self, event: Event) {
+        self.router.handle(self.now, event);
+        self.effects.extend(std::iter::from_fn(|| self.router.next_effect()));
+    }
+
+    fn pass(&mut self, time: Duration) {
+        let end = self.now.elapsed + time;
+        loop {
+            let step = self.router.deadline().map_or(end, |due| due.min(end)).saturating_sub(self.now.elapsed);
+            self.now = Now { elapsed: self.now.elapsed + step, wall: self.now.wall + step };
+            self.tell(Event::Tick);
+            if self.now.elapsed == end {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! The three subjects, behind one driver.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use crate::harness::*;
+
+const PEER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/node_modules/@mcp-b/webmcp-local-relay/dist/cli.js");
+
+pub struct Subject {
+    pub sessions: Vec<Session>,
+    pub world: World,
+    /// For the peer, what runs it.
+    node: Option<PathBuf>,
+}
+
+/// An agent that reads on the thread that writes, so that the driver adds no hop.
+pub struct Session {
+    pub process: Child,
+    answers: BufReader<ChildStdout>,
+    line: Vec<u8>,
+    last_id: u64,
+    helper: Option<Child>,
+}
+
+/// Node 22 or later and the peer's package, or why they are not to be had.
+pub fn find_peer() -> Result<PathBuf, &'static str> {
+    let found =
+        Command::new("node").args(["-p", "parseInt(process.versions.node) >= 22 ? process.execPath : ''"]).output();
+    match found.map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned()) {
+        _ if !std::path::Path::new(PEER).exists() => Err("it is not installed; run `npm ci`"),
+        Ok(node) if !node.is_empty() => Ok(node.into()),
+        _ => Err("it needs Node 22 or later on PATH"),
+    }
+}
+
+impl Subject {
+    /// tabmux, or with `node` the peer. It has one session, which for the peer is the one that serves the others.
+    pub fn start(node: Option<PathBuf>) -> Self {
+        let mut subject = Self { sessions: Vec::new(), world: World::new(), node };
+        // The heartbeat is part of what idling costs.
+        subject.world.configure("heartbeat_s = 15");
+        subject.add_session();
+        subject
+    }
+
+    /// Returns the time from spawning it to the answer to its `tools/list`.
+    pub fn add_session(&mut self) -> Duration {
+        let mut command = self.world.shim_command(&[]);
+        if let Some(node) = &self.node {
+            command = self.world.command(node);
+            command.args([PEER, "--port", &self.world.relay_port().to_string()]).stderr(Stdio::null());
+        }
+        let began = Instant::now();
+        let mut session = Session::spawn(&mut command);
+        session.request(
+            "initialize",
+            r#"{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}"#,
+        );
+        session.send(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#.to_owned());
+        session.request("tools/list", "{}");
+        let took = began.elapsed();
+        self.sessions.push(session);
+        took
+    }
+
+    /// Opens a tab on the relay's protocol. Its one tool answers with as many bytes as it is asked for.
+    pub fn add_tab(&mut self, tool: &str) {
+        let mut tab =
+            eventually("the port opens", || Tab::connect(Kind::Relay, self.world.relay_port(), ORIGIN, tool).ok());
+        tab.register(json!([read_tool(tool)]));
+        thread::spawn(move || {
+            let mut text = String::new();
+            while let Some((message, _)) = tab.read() {
+                if let Some(size) = message["args"]["size"].as_u64() {
+                    tab.reply_quoted(&message["callId"], filler(&mut text, size as usize));
+                } else if message["type"] == "ping" {
+                    tab.send(json!({ "type": "pong" }));
+                }
+            }
+        });
+    }
+
+    /// Waits until every session lists the tool.
+    pub fn await_tool(&mut self, tool: &str) {
+        for session in &mut self.sessions {
+            let lists = |session: &mut Session| {
+                String::from_utf8_lossy(session.request("tools/list", "{}")).contains(&format!("\"{tool}\""))
+            };
+            eventually("the tool is listed", || lists(session).then_some(()));
+        }
+    }
+
+    pub fn with_tab(node: Option<PathBuf>, sessions: usize) -> Self {
+        let mut subject = Self::start(node);
+        subject.add_tab("fill");
+        (1..sessions).for_each(|_| _ = subject.add_session());
+        subject.await_tool("fill");
+        subject
+    }
+
+    pub fn pss_kib(&self) -> u64 {
+        let broker = self.node.is_none().then(|| self.world.broker_pid());
+        self.sessions.iter().map(|session| session.process.id()).chain(broker).map(usage::pss_kib).sum()
+    }
+
+    pub fn last(&mut self) -> &mut Session {
+        self.sessions.last_mut().unwrap()
+    }
+
+    pub fn floor() -> Self {
+        let (world, listener) = (World::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let (socket, port) = (world.root.join("floor"), listener.local_addr().unwrap().port().to_string());
+        let part = |role: &str| {
+            let mut command = Command::new(env::current_exe().unwrap());
+            command.arg(role).arg(&socket);
+            command
+        };
+        let helper = part("floor-broker").arg(port).spawn().ok();
+        let mut session = Session::spawn(&mut part("floor-shim"));
+        session.helper = helper;
+        thread::spawn(move || {
+            let (tab, mut text) = (listener.accept().unwrap().0, String::new());
+            tab.set_nodelay(true).unwrap();
+            for line in BufReader::new(&tab).lines().map_while(Result::ok) {
+                let request: Value = serde_json::from_str(&line).unwrap();
+                let text = filler(&mut text, request["params"]["arguments"]["size"].as_u64().unwrap() as usize);
+                let answer = format!(
+                    r#"{{"id":{},"result":{{"content":[{{"type":"text","text":{text}}}]}}}}{}"#,
+                    request["id"], '\n'
+                );
+                (&tab).write_all(answer.as_bytes()).unwrap();
+            }
+        });
+        Self { sessions: vec![session], world, node: None }
+    }
+}
+
+/// A JSON string of `size` bytes, made again only when the size changes.
+fn filler(text: &mut String, size: usize) -> &str {
+    if text.len() != size {
+        *text = format!("\"{}\"", "x".repeat(size - 2));
+    }
+    text
+}
+
+impl Session {
+    fn spawn(command: &mut Command) -> Self {
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let answers = BufReader::with_capacity(64 << 10, process.stdout.take().unwrap());
+        Self { process, answers, line: Vec::new(), last_id: 0, helper: None }
+    }
+
+    fn send(&mut self, line: String) {
+        self.process.stdin.as_ref().unwrap().write_all((line + "\n").as_bytes()).unwrap();
+    }
+
+    pub fn request(&mut self, method: &str, params: &str) -> &[u8] {
+        self.last_id += 1;
+        self.send(format!(r#"{{"jsonrpc":"2.0","id":{},"method":"{method}","params":{params}}}"#, self.last_id));
+        loop {
+            self.line.clear();
+            assert!(self.answers.read_until(b'\n', &mut self.line).unwrap() > 0, "the session has ended");
+            if memchr::memmem::find(&self.line[..self.line.len().min(100)], b"\"notifications/").is_none() {
+                return &self.line;
+            }
+        }
+    }
+
+    /// Times one call, and checks that all its bytes came.
+    pub fn call(&mut self, tool: &str, size: usize) -> Duration {
+        let (params, began) = (format!(r#"{{"name":"{tool}","arguments":{{"size":{size}}}}}"#), Instant::now());
+        let answer = self.request("tools/call", &params);
+        let took = began.elapsed();
+        assert!(
+            answer.len() > size && memchr::memmem::find(answer, b"xxxxxxxx").is_some(),
+            "{}",
+            String::from_utf8_lossy(answer)
+        );
+        took
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        for process in [&mut self.process].into_iter().chain(&mut self.helper) {
+            let _ = process.kill().and_then(|()| process.wait());
+        }
+    }
+}
+
+impl Drop for Subject {
+    /// The last first, or the peer's other sessions would compete to take the first one's place.
+    fn drop(&mut self) {
+        while self.sessions.pop().is_some() {}
+    }
+}

@@ -1,0 +1,186 @@
+//! The soak run: many sessions and tabs, while the broker is killed and tabs are dropped at random.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::harness::*;
+
+const SESSIONS: usize = 500;
+const WORKERS: usize = 20;
+const CALLS: usize = 200_000;
+const KILLS: usize = 100;
+/// Kills and drops end after this many calls, and the rest show whether usage levels off.
+const STORMY: usize = 150_000;
+const TABS: [(Kind, usize); 3] = [(Kind::Rawgrid, 4), (Kind::Hub, 10), (Kind::Relay, 6)];
+
+#[derive(Default)]
+struct Tally {
+    /// How often each call ran, by its number.
+    runs: Vec<AtomicU8>,
+    begun: AtomicUsize,
+    ended: AtomicUsize,
+    drops: AtomicUsize,
+    /// The calls that ended in an error: number, whether it is a write, and the error.
+    errors: Mutex<Vec<(usize, bool, String)>>,
+    is_over: AtomicBool,
+}
+
+#[test]
+#[ignore = "on demand; docs/reliability.md has the command"]
+fn soak() {
+    raise_own_file_limit();
+    let world = World::new();
+    let tally = Tally { runs: (0..CALLS).map(|_| AtomicU8::new(0)).collect(), ..Tally::default() };
+    let mut agents: Vec<_> = (0..SESSIONS).map(|n| world.shim(&[]).speaking(REVISIONS[n % 5])).collect();
+    let kinds = TABS.iter().flat_map(|&(kind, count)| std::iter::repeat_n(kind, count));
+    let open = |(n, kind)| match kind {
+        Kind::Rawgrid => Tab::open(&world, kind, &mut agents[n]),
+        _ => Tab::shared(&world, kind, &format!("tab{n}")),
+    };
+    let tabs: Vec<_> = kinds.enumerate().map(open).collect();
+    let (ids, shared) =
+        (column(&world.status()["sessions"], "id"), column(&agents[SESSIONS - 1].status()["clients"], "id"));
+    let claims: HashMap<_, _> =
+        agents.iter_mut().zip(&tabs).take(TABS[0].1).map(|(a, tab)| (a.shim.id(), tab.client(a))).collect();
+    let began = Instant::now();
+
+    let (mut recoveries, usage) = thread::scope(|scope| {
+        let (tally, shared, claims) = (&tally, &shared, &claims);
+        tabs.into_iter().zip(0..).for_each(|(tab, seed)| drop(scope.spawn(move || keep_serving(tab, seed, tally))));
+        let crew = agents.chunks_mut(SESSIONS / WORKERS).zip(0..);
+        let workers: Vec<_> =
+            crew.map(|(agents, seed)| scope.spawn(move || work(agents, seed, shared, claims, tally))).collect();
+        let outcome = std::panic::catch_unwind(|| harass(&world, tally));
+        let worked = workers.into_iter().map(|worker| worker.join()).filter(Result::is_ok).count();
+        tally.is_over.store(true, SeqCst);
+        world.tabmux(&["restart"]);
+        assert_eq!(worked, WORKERS, "a call went unanswered, or got another's answer");
+        outcome.unwrap()
+    });
+    let took = began.elapsed();
+
+    agents.iter_mut().for_each(Agent::assert_only_list_changes_unread);
+    assert_eq!(
+        column(&world.await_sessions(SESSIONS)["sessions"], "id").iter().filter(|id| ids.contains(id)).count(),
+        SESSIONS
+    );
+    let errors = tally.errors.into_inner().unwrap();
+    let is_unknown = |error: &str| error.starts_with("Outcome unknown");
+    for (n, is_write, error) in &errors {
+        assert!(
+            !is_write || is_unknown(error) || tally.runs[*n].load(SeqCst) == 0,
+            "write {n} ran, and failed with: {error}"
+        );
+    }
+    let twice = (0..CALLS).filter(|&n| is_write(n) && tally.runs[n].load(SeqCst) > 1).count();
+    let unknown = errors.iter().filter(|(.., error)| is_unknown(error)).count();
+    recoveries.sort();
+    println!(
+        "{CALLS} calls in {took:.0?}, with {} kills and {} dropped sockets",
+        recoveries.len(),
+        tally.drops.into_inner()
+    );
+    println!("writes run twice: {twice}; outcome unknown: {unknown}; other errors: {}", errors.len() - unknown);
+    println!(
+        "all sessions back after a kill: median {:.0?}, slowest {:.0?}",
+        recoveries[KILLS / 2],
+        recoveries[KILLS - 1]
+    );
+    println!("the broker's PSS in KiB and open files, through the calm: {usage:?}");
+    assert_eq!((twice, errors.iter().find(|(.., error)| !is_unknown(error))), (0, None));
+    assert!(recoveries[KILLS - 1] < Duration::from_secs(1));
+    assert!(usage[4].0 <= usage[1].0 * 11 / 10 && usage[4].1 <= usage[1].1);
+}
+
+fn is_write(number: usize) -> bool {
+    number.is_multiple_of(2)
+}
+
+/// Returns how long each recovery took, and the broker's usage at five points afterwards.
+fn harass(world: &World, tally: &Tally) -> (Vec<Duration>, Vec<(u64, usize)>) {
+    let reach = |calls: usize| eventually("calls go on", || (tally.ended.load(SeqCst) >= calls).then_some(()));
+    let kill = |n: usize| {
+        reach(n * STORMY / KILLS);
+        let (old, killed) = (world.broker_pid(), Instant::now());
+        kill(old);
+        world.status_when("all are back", |s| s["broker"]["pid"] != old && items(&s["sessions"]).len() == SESSIONS);
+        killed.elapsed()
+    };
+    let recoveries = (1..=KILLS).map(kill).collect();
+    let broker = world.broker_pid();
+    let sample = |n: usize| {
+        reach(STORMY + n * (CALLS - STORMY) / 5);
+        (usage::pss_kib(broker), usage::open_files(broker))
+    };
+    (recoveries, (1..=5).map(sample).collect())
+}
+
+/// Each of these sessions has one call under way at a time.
+fn work(agents: &mut [Agent], seed: u64, shared: &[String], claims: &HashMap<u32, String>, tally: &Tally) {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    for _ in 0..CALLS / SESSIONS {
+        let start = |agent: &mut Agent| {
+            let n = tally.begun.fetch_add(1, SeqCst);
+            let client = claims.get(&agent.shim.id()).or(rng.choice(shared));
+            let name = if is_write(n) { "write" } else { "read" };
+            (n, agent.start("call_client_tool", json!({ "name": name, "client": client, "arguments": { "n": n } })))
+        };
+        let started: Vec<_> = agents.iter_mut().map(start).collect();
+        for (agent, (n, id)) in agents.iter_mut().zip(started) {
+            match agent.answer(&id) {
+                answer if answer["error"].is_object() => tally.errors.lock().unwrap().push((
+                    n,
+                    is_write(n),
+                    answer["error"]["message"].as_str().unwrap().into(),
+                )),
+                answer if answer["result"]["isError"] == true => {
+                    tally.errors.lock().unwrap().push((n, is_write(n), error_of(&answer)))
+                }
+                answer => assert_eq!((text_of(&answer), tally.runs[n].load(SeqCst) > 0), (n.to_string(), true)),
+            }
+            tally.ended.fetch_add(1, SeqCst);
+        }
+    }
+}
+
+/// A hub tab remembers its calls, as `tabmux.js` does.
+fn keep_serving(mut tab: Tab, seed: u64, tally: &Tally) {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut known: HashMap<Value, (usize, bool)> = HashMap::new();
+    while !tally.is_over.load(SeqCst) {
+        let Some((message, _)) = tab.read() else {
+            let connect = || Tab::connect(tab.kind, tab.port, ORIGIN, &tab.key).ok();
+            let instance = tab.instance;
+            tab = eventually("the port takes the tab", connect);
+            tab.instance = instance;
+            tab.send(tab.registration(json!([read_tool("read"), write_tool("write")])));
+            continue;
+        };
+        let id = message.get("callId").unwrap_or(&message["id"]);
+        let given = message["args"]["n"].as_u64().map(|n| n as usize);
+        let n = match (tab.kind, message["type"].as_str().unwrap()) {
+            (Kind::Hub, "call" | "recall") => {
+                given.inspect(|&n| _ = known.entry(id.clone()).or_insert((n, false)));
+                tab.send(json!({ "type": if known.contains_key(id) { "ack" } else { "lost" }, "id": id }));
+                continue;
+            }
+            (Kind::Hub, "start") => {
+                let (n, has_run) = known.get_mut(id).unwrap();
+                tally.runs[*n].fetch_add((!std::mem::replace(has_run, true)).into(), SeqCst);
+                *n
+            }
+            (_, "call" | "invoke") => *given.inspect(|&n| _ = tally.runs[n].fetch_add(1, SeqCst)).as_ref().unwrap(),
+            _ => continue,
+        };
+        if n < STORMY && rng.u32(..500) == 0 {
+            tally.drops.fetch_add(1, SeqCst);
+            let _ = tab.socket.close(None);
+            tab.await_close();
+        }
+        tab.reply_quoted(id, &format!("\"{n}\""));
+    }
+}
