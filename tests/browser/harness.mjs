@@ -1,0 +1,157 @@
+// Real shims, a real broker, a site on loopback and Debian's Chromium, all of one test's own.
+
+import assert from "node:assert/strict";
+import { execFile, execFileSync, spawn } from "node:child_process";
+import { EventEmitter, once } from "node:events";
+import fs from "node:fs";
+import http from "node:http";
+import os from "node:os";
+import path from "node:path";
+import readline from "node:readline";
+import { setTimeout as pause } from "node:timers/promises";
+import { promisify } from "node:util";
+import { chromium } from "playwright-core";
+
+export const ROOT = path.resolve(import.meta.dirname, "../..");
+export const BIN = process.env.TABMUX_BIN ?? path.join(ROOT, "target/debug");
+export const run = promisify(execFile);
+const PATIENCE = 60_000;
+
+/** Waits for a state that no event announces. */
+export async function eventually(what, look) {
+  for (const began = Date.now(); Date.now() - began < PATIENCE; await pause(25)) {
+    const found = await look();
+    if (found) return found;
+  }
+  assert.fail(`gave up waiting until ${what}`);
+}
+
+async function listen(port, handler) {
+  const server = http.createServer(handler).listen(port, "127.0.0.1");
+  await once(server, "listening");
+  return server;
+}
+
+/** Thirteen free ports in a row, below the range that outgoing ports come from. */
+async function freeBlock() {
+  const first = 12_000 + 16 * Math.floor(Math.random() * 400);
+  const tried = await Promise.allSettled(Array.from({ length: 13 }, (_, n) => listen(first + n)));
+  await Promise.all(tried.map(({ value }) => value && once(value.close(), "close")));
+  return tried.every(({ value }) => value) ? first : freeBlock();
+}
+
+class Agent extends EventEmitter {
+  lastId = 0;
+  notifications = [];
+
+  constructor(shim) {
+    super();
+    this.shim = shim;
+    readline.createInterface(shim.stdout).on("line", (line) => {
+      const message = JSON.parse(line);
+      if (message.method) this.notifications.push(message);
+      else assert(this.emit(`answer ${message.id}`, message), `an answer that nobody waits for: ${line}`);
+    });
+  }
+
+  send(message) {
+    this.shim.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
+  }
+
+  async request(method, params) {
+    const id = ++this.lastId;
+    this.send({ id, method, params });
+    return (await once(this, `answer ${id}`, { signal: AbortSignal.timeout(PATIENCE) }))[0];
+  }
+
+  async result(name, args, client) {
+    return (await this.request("tools/call", { name: "call_client_tool", arguments: { name, arguments: args, client } })).result;
+  }
+
+  /** The text of a call that succeeds. */
+  async call(...call) {
+    const { content, isError } = await this.result(...call);
+    assert(!isError, content[0].text);
+    return content[0].text;
+  }
+
+  /** The text of a call that fails. */
+  async error(...call) {
+    const { content, isError } = await this.result(...call);
+    assert(isError, content[0].text);
+    return content[0].text;
+  }
+
+  async status() {
+    return JSON.parse(await this.call("client_status"));
+  }
+
+  awaitTool(name) {
+    return eventually(`${name} is offered`, async () => (await this.status()).tools.includes(name));
+  }
+}
+
+export async function openWorld(t, { approved = true, flags = [] } = {}) {
+  const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "tabmux-")));
+  const [hubPort, pages, shims] = [await freeBlock(), new Map(), []];
+  const site = await listen(0, (request, response) => {
+    const { pathname } = new URL(request.url, "http://site");
+    const file = pathname.startsWith("/node_modules/") && fs.readFileSync(path.join(ROOT, pathname));
+    const { body = file || "", headers } = pages.get(pathname) ?? {};
+    response.writeHead(200, { "content-type": pathname.endsWith(".js") ? "text/javascript" : "text/html; charset=utf-8", ...headers });
+    response.end(body);
+  });
+  const origin = `http://localhost:${site.address().port}`;
+  const ports = `hub_port = ${hubPort}\nsession_ports = [${hubPort + 1}, ${hubPort + 10}]\nrelay_ports = [${hubPort + 11}, ${hubPort + 11}]`;
+  fs.writeFileSync(path.join(root, "config.toml"), `${ports}\nallowed_origins = ${JSON.stringify(approved ? [origin] : [])}\n`);
+  const env = { PATH: process.env.PATH, HOME: root, TABMUX_HOME: root };
+  const browser = await chromium.launch({
+    executablePath: process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
+    args: ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run", ...flags],
+    ignoreDefaultArgs: ["--disable-back-forward-cache"],
+  });
+  const context = await browser.newContext();
+  const errors = [];
+  context.on("weberror", (error) => errors.push(error.error()));
+
+  const world = {
+    root,
+    env,
+    origin,
+    hubPort,
+    context,
+    script: `<script src="http://127.0.0.1:${hubPort}/tabmux.js"></script>`,
+    serve: (pathname, body, headers) => pages.set(pathname, { body, headers }),
+    tabmux: async (...args) => (await run(path.join(BIN, "tabmux"), args, { env })).stdout,
+    status: async () => JSON.parse(await world.tabmux("status", "--json")),
+    async agent({ project = "project", name = "test-agent", under = [] } = {}) {
+      const cwd = path.join(root, project);
+      fs.mkdirSync(cwd, { recursive: true });
+      const [program, ...args] = [...under, path.join(BIN, "tabmux-shim")];
+      shims.push(spawn(program, args, { env, cwd, stdio: ["pipe", "pipe", "inherit"] }));
+      const agent = new Agent(shims.at(-1));
+      await agent.request("initialize", { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: { name, version: "1" } });
+      return agent;
+    },
+    /** Opens `html` at `pathname`. What the page logs is gathered in its `logged`. */
+    async open(html, pathname = "/", headers) {
+      world.serve(pathname, html, headers);
+      const page = Object.assign(await context.newPage(), { logged: [] });
+      page.on("console", (message) => page.logged.push(message.text()));
+      await page.goto(origin + pathname);
+      return page;
+    },
+    killBroker: async () => process.kill((await world.status()).broker.pid, "SIGKILL"),
+  };
+  t.after(async () => {
+    await browser.close();
+    await Promise.all(shims.filter((shim) => shim.exitCode === null).map((shim) => shim.stdin.end() && once(shim, "exit")));
+    await world.tabmux("stop");
+    site.close();
+    fs.rmSync(root, { recursive: true });
+    assert.deepEqual(errors, []);
+  });
+  return world;
+}
+
+export const awaitState = (page, status) => page.waitForFunction((status) => globalThis.tab?.state.status === status, status);
