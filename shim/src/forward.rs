@@ -65,10 +65,15 @@ impl Session {
             })
         });
 
-        let farewell = self.receive(&link).ok();
+        let ending = self.receive(&link);
         *lock(&self.link) = None;
         drop(link);
         let _ = replay.map(thread::JoinHandle::join);
+        // This spares the call that was written to a broker in the moment between its kill and its end.
+        if ending.as_ref().is_err_and(crate::os::means_bytes_went_unread) {
+            self.update(Ledger::mark_last_unread);
+        }
+        let farewell = ending.ok();
         self.update(|ledger| ledger.link_lost(farewell.as_ref()));
         if farewell.is_some_and(|farewell| farewell.stopped) {
             self.wait_until(Duration::MAX, |ledger| !ledger.is_empty());
@@ -83,7 +88,8 @@ impl Session {
 
     fn send_news(&self) {
         let news = lock(&self.state).news.clone();
-        if let Some(mut link) = lock(&self.link).as_deref() {
+        if let Some(mut link) = lock(&self.link).as_deref().filter(|_| !news.is_empty()) {
+            lock(&self.state).ledger.mark_other_bytes();
             let _ = link.write_all(&news);
         }
     }
@@ -114,7 +120,10 @@ impl Session {
             match link.write_all(&frame) {
                 Ok(()) => lock(&self.state).ledger.mark_sent(seq),
                 // No broker acts on half a frame, so the line is still unseen.
-                Err(_) => *current = None,
+                Err(_) => {
+                    lock(&self.state).ledger.mark_other_bytes();
+                    *current = None;
+                }
             }
         }
     }

@@ -30,6 +30,8 @@ pub struct Ledger {
     last: Seq,
     /// Every line up to this one has been written whole to the present link.
     sent: Seq,
+    /// The last bytes written to the present link are the end of line `sent`.
+    ends_with_sent: bool,
 }
 
 impl Ledger {
@@ -58,7 +60,17 @@ impl Ledger {
     }
 
     pub fn mark_sent(&mut self, seq: Seq) {
-        self.sent = seq;
+        (self.sent, self.ends_with_sent) = (seq, true);
+    }
+
+    /// Something other than a whole line has been written.
+    pub fn mark_other_bytes(&mut self) {
+        self.ends_with_sent = false;
+    }
+
+    /// The broker died with bytes unread, so it never had the whole of what was written last.
+    pub fn mark_last_unread(&mut self) {
+        self.sent -= Seq::from(std::mem::take(&mut self.ends_with_sent));
     }
 
     pub fn settle(&mut self, seq: Seq) {
@@ -74,7 +86,7 @@ impl Ledger {
                 None => entry.sightings.saturating_add(1),
             };
         }
-        self.sent = 0;
+        (self.sent, self.ends_with_sent) = (0, false);
     }
 }
 
@@ -107,6 +119,19 @@ mod tests {
         ledger.link_lost(None);
         assert_eq!(send_all(&mut ledger), [(1, 1), (3, 1), (4, 0)]);
         assert_eq!(ledger.bytes(), 6);
+    }
+
+    #[test]
+    fn unread_bytes_clear_the_last_line_only_if_they_can_be_nothing_else() {
+        for (other_bytes_follow, sightings) in [(false, 0), (true, 1)] {
+            let mut ledger = three_sent();
+            if other_bytes_follow {
+                ledger.mark_other_bytes();
+            }
+            ledger.mark_last_unread();
+            ledger.link_lost(None);
+            assert_eq!(send_all(&mut ledger), [(1, 1), (2, 1), (3, sightings)]);
+        }
     }
 
     #[test]

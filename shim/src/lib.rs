@@ -52,6 +52,7 @@ pub fn main() -> ExitCode {
 
 fn run(flags: Flags) -> io::Result<Infallible> {
     let opens_viewer = flags.open.is_some();
+    os::keep_no_large_buffers();
     os::end_with_agent();
     let hello = SessionHello {
         id: String::new(),

@@ -140,6 +140,22 @@ fn time_that_the_computer_slept_counts_against_no_call() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_write_that_a_dying_broker_never_read_is_simply_sent() {
+    let world = World::new();
+    let mut agent = world.agent();
+    let (tab, broker) = (Tab::open(&world, Kind::Rawgrid, &mut agent), world.broker_pid());
+    kill_process(pid(broker), Signal::STOP).unwrap();
+    let proc = |pid: u32, file: &str| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
+    eventually("the broker has stopped", || proc(broker, "status").contains("(stopped)").then_some(()));
+    let before = usage::wake_ups(agent.shim.id());
+    let id = agent.start("write", json!({}));
+    eventually("the shim has passed it on", || (usage::wake_ups(agent.shim.id()) > before).then_some(()));
+    kill(broker);
+    tab.reconnect().assert_serves(&mut agent, &id);
+}
+
+#[test]
 fn a_session_under_one_of_claude_codes_hidden_hosts_is_labelled_background() {
     let world = World::new();
     world.write("project/bg-spare", format!("'{}'; exit", world.program("tabmux-shim").display()));

@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 /// A killed agent shows as the end of stdin, so only signals need care here.
 pub fn end_with_agent() {
@@ -12,6 +12,20 @@ pub fn end_with_agent() {
         // SAFETY: this installs no handler. It undoes an "ignore" that a shell may have passed on.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
+}
+
+/// Left to itself, glibc would keep as much memory as the largest result took, in every session.
+pub fn keep_no_large_buffers() {
+    // SAFETY: the call sets only a threshold, and no other thread has started.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+    }
+}
+
+/// Linux resets a local connection exactly when its other end is closed with bytes unread.
+pub fn means_bytes_went_unread(error: &io::Error) -> bool {
+    cfg!(target_os = "linux") && error.kind() == io::ErrorKind::ConnectionReset
 }
 
 pub fn has_terminal() -> bool {

@@ -3,7 +3,7 @@
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::process::Command;
 use std::time::Duration;
-use std::{process, ptr, thread};
+use std::{io, process, ptr, thread};
 
 use windows_sys::Win32::Foundation::INVALID_HANDLE_VALUE;
 use windows_sys::Win32::System::Console::GetConsoleWindow;
@@ -41,6 +41,14 @@ fn parent() -> Option<OwnedHandle> {
         let parent = (found != 0).then(|| OpenProcess(PROCESS_SYNCHRONIZE, 0, entry.th32ParentProcessID))?;
         (!parent.is_null()).then(|| OwnedHandle::from_raw_handle(parent))
     }
+}
+
+/// Windows gives large blocks back by itself.
+pub fn keep_no_large_buffers() {}
+
+/// A broken pipe does not tell.
+pub fn means_bytes_went_unread(_: &io::Error) -> bool {
+    false
 }
 
 pub fn has_terminal() -> bool {
