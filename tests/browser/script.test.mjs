@@ -1,6 +1,7 @@
 // tabmux.connect, in a real browser.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import test from "node:test";
@@ -114,13 +115,22 @@ test("back and forward keep the identity, through the back-forward cache", async
 });
 
 test("a call to a frozen tab fails as not run, and does not start when the tab wakes", async (t) => {
-  const { world, agent, page } = await setUp(t);
-  // A page that Playwright drives counts as visible, and a browser freezes only hidden ones. This stops it as dead.
-  const browser = await world.context.newCDPSession(page);
-  await browser.send("Debugger.enable");
-  await browser.send("Debugger.pause");
+  const world = await openWorld(t);
+  const agent = await world.agent();
+  world.serve("/", html(world));
+  // A page that Playwright drives always counts as visible, and Chromium freezes only hidden ones.
+  const chromium = await world.context.browser().newBrowserCDPSession();
+  const { browserContextId } = await chromium.send("Target.createBrowserContext");
+  const { targetId } = await chromium.send("Target.createTarget", { url: world.origin, browserContextId });
+  const { sessionId } = await chromium.send("Target.attachToTarget", { targetId });
+  const become = async (state) => {
+    const message = JSON.stringify({ id: 1, method: "Page.setWebLifecycleState", params: { state } });
+    await Promise.all([once(chromium, "Target.receivedMessageFromTarget"), chromium.send("Target.sendMessageToTarget", { sessionId, message })]);
+  };
+  await agent.awaitTool("echo");
+  await become("frozen");
   assert.match(await agent.error("echo"), /asleep or busy/);
-  await browser.send("Debugger.disable");
+  await become("active");
   assert.equal(JSON.parse(await agent.call("echo")).runs, 1);
 });
 
