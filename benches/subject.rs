@@ -74,10 +74,9 @@ impl Subject {
             eventually("the port opens", || Tab::connect(Kind::Relay, self.world.relay_port(), ORIGIN, tool).ok());
         tab.register(json!([read_tool(tool)]));
         thread::spawn(move || {
-            let mut text = String::new();
             while let Some((message, _)) = tab.read() {
                 if let Some(size) = message["args"]["size"].as_u64() {
-                    tab.reply_quoted(&message["callId"], filler(&mut text, size as usize));
+                    tab.send_text(answer(&format!(r#""type":"result","callId":{}"#, message["callId"]), size));
                 } else if message["type"] == "ping" {
                     tab.send(json!({ "type": "pong" }));
                 }
@@ -124,15 +123,12 @@ impl Subject {
         let mut session = Session::spawn(&mut part("floor-shim"));
         session.helper = helper;
         thread::spawn(move || {
-            let (tab, mut text) = (listener.accept().unwrap().0, String::new());
+            let tab = listener.accept().unwrap().0;
             tab.set_nodelay(true).unwrap();
             for line in BufReader::new(&tab).lines().map_while(Result::ok) {
                 let request: Value = serde_json::from_str(&line).unwrap();
-                let text = filler(&mut text, request["params"]["arguments"]["size"].as_u64().unwrap() as usize);
-                let answer = format!(
-                    r#"{{"id":{},"result":{{"content":[{{"type":"text","text":{text}}}]}}}}{}"#,
-                    request["id"], '\n'
-                );
+                let size = request["params"]["arguments"]["size"].as_u64().unwrap();
+                let answer = answer(&format!(r#""id":{}"#, request["id"]), size);
                 (&tab).write_all(answer.as_bytes()).unwrap();
             }
         });
@@ -140,12 +136,13 @@ impl Subject {
     }
 }
 
-/// A JSON string of `size` bytes, made again only when the size changes.
-fn filler(text: &mut String, size: usize) -> &str {
-    if text.len() != size {
-        *text = format!("\"{}\"", "x".repeat(size - 2));
-    }
-    text
+/// A message with a result of `size` bytes of text. It is built in place, as the driver's time counts too.
+fn answer(members: &str, size: u64) -> String {
+    let mut message = format!(r#"{{{members},"result":{{"content":[{{"type":"text","text":""#).into_bytes();
+    message.reserve_exact(size as usize + 8);
+    message.resize(message.len() + size as usize, b'x');
+    message.extend(b"\"}]}}\n");
+    String::from_utf8(message).unwrap()
 }
 
 impl Session {

@@ -78,7 +78,7 @@ fn answer(conversation: &mut Conversation, asks: Vec<Ask>, result: &ToolResult) 
 /// Also checks that each output is one line of JSON.
 fn settled(conversation: &mut Conversation) -> Vec<u64> {
     let outputs = std::iter::from_fn(|| conversation.next_output()).inspect(|output| {
-        if let Some((last, line)) = output.text.split_last() {
+        if let Some((last, line)) = output.text.to_vec().split_last() {
             assert!(*last == b'\n' && !line.contains(&b'\n') && !line.contains(&b'\r'));
             serde_json::from_str::<IgnoredAny>(str::from_utf8(line).expect("UTF-8")).expect("JSON");
         }

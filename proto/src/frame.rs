@@ -58,6 +58,11 @@ impl<'a> Frame<'a> {
     }
 
     pub fn encode(self) -> Vec<u8> {
+        self.encode_start(0)
+    }
+
+    /// The start of a frame whose last field goes on for `more` bytes, which the caller writes next.
+    pub fn encode_start(self, more: usize) -> Vec<u8> {
         let (kind, seq, sightings, rest) = match self {
             Self::Greeting(json) => (1, None, None, json),
             Self::Checkpoint(state) => (2, None, None, state),
@@ -74,7 +79,7 @@ impl<'a> Frame<'a> {
         frame.extend(seq.into_iter().flat_map(Seq::to_be_bytes));
         frame.extend(sightings);
         frame.extend_from_slice(rest);
-        let length = (frame.len() - 4) as u32;
+        let length = (frame.len() - 4 + more) as u32;
         frame[..4].copy_from_slice(&length.to_be_bytes());
         frame
     }

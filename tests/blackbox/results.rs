@@ -87,6 +87,21 @@ fn a_lone_surrogate_becomes_a_replacement_character_and_raw_newlines_one_line() 
 }
 
 #[test]
+fn large_arguments_and_results_arrive_whole_and_on_one_line_in_both_eras() {
+    for (kind, revision) in Kind::ALL.into_iter().zip(["2025-11-25", LATEST, LATEST]) {
+        let world = World::new();
+        let mut agent = world.shim(&[]).speaking(revision);
+        let mut tab = Tab::open(&world, kind, &mut agent);
+        let large = "é€😀".repeat(50_000);
+        for padding in ["", "\r\n"] {
+            let (id, call) = (agent.start("write", json!({ "text": large })), tab.next_call());
+            tab.reply_quoted(&call.id, &format!("{padding}{}", call.args["text"]));
+            assert!(agent.text(&id) == large);
+        }
+    }
+}
+
+#[test]
 fn a_result_of_twelve_megabytes_becomes_a_private_file() {
     for kind in Kind::ALL {
         let world = World::new();

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tabmux_proto::frame::Frame;
 use tabmux_proto::greeting::{Farewell, Flags, SessionHello};
@@ -10,7 +11,7 @@ use tokio::task::{spawn_blocking, spawn_local};
 
 use super::Broker;
 use crate::host::{self, Host};
-use crate::mcp::{Conversation, Memory};
+use crate::mcp::{Conversation, Memory, Output};
 use crate::outbox::Outbox;
 use crate::providers::{cellucid, rawgrid};
 use crate::router::{CallId, Event, Profile, Saved, SessionId};
@@ -18,8 +19,8 @@ use crate::{json, origin, process};
 
 const MAX_SESSIONS: usize = 4096;
 
-/// The frames on their way to a shim.
-pub type Link = Rc<Outbox<Vec<u8>>>;
+/// The bytes on their way to a shim.
+pub type Link = Rc<Outbox<Bytes>>;
 
 pub struct Session {
     pub hello: SessionHello,
@@ -140,8 +141,9 @@ impl Broker {
                 session.checkpoint = checkpoint;
             }
         }
-        while let Some(output) = session.conversation.next_output() {
-            session.send(Frame::Output { settles: output.settles, text: &output.text });
+        while let Some(Output { settles, text }) = session.conversation.next_output() {
+            let start = Frame::Output { settles, text: &text.head }.encode_start(text.len() - text.head.len());
+            [start.into(), text.payload, text.tail.into()].into_iter().for_each(|part| session.push(part));
         }
     }
 
@@ -164,9 +166,13 @@ impl Broker {
 
 impl Session {
     fn send(&self, frame: Frame) {
-        let frame = frame.encode();
-        let bytes = frame.len();
-        self.link.push(frame, bytes);
+        self.push(frame.encode().into());
+    }
+
+    fn push(&self, bytes: Bytes) {
+        if let length @ 1.. = bytes.len() {
+            self.link.push(bytes, length);
+        }
     }
 
     /// Whether `--only` lets this family of apps in.

@@ -116,6 +116,7 @@ async fn run(handle: &Handle, premises: &mut Premises, mode: Mode, signal: &mut 
 }
 
 fn make_rounds(broker: &mut Broker, premises: &mut Premises, mode: Mode) {
+    os::release_memory();
     broker.open_doors();
     if premises.config_was_edited(&broker.home)
         && let Err(error) = broker.reload_origins()

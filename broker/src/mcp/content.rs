@@ -6,10 +6,11 @@ use std::borrow::Cow;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use base64::prelude::BASE64_STANDARD;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use super::line::Line;
 use super::revision::Revision;
 use super::sentences;
 use crate::json::{self, RawObject};
@@ -20,19 +21,55 @@ use crate::tool::ToolResult;
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
-pub fn render(result: &ToolResult, revision: Revision) -> Vec<u8> {
+/// A result, read in one pass to see whether it can go on as it is.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Shape<'a> {
+    #[serde(borrow)]
+    content: Vec<RawObject<'a>>,
+    #[serde(default)]
+    #[expect(dead_code, reason = "reading it is the check")]
+    is_error: bool,
+    #[serde(default, deserialize_with = "present")]
+    structured_content: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "present", rename = "_meta", alias = "resultType")]
+    stamps: Option<&'a RawValue>,
+}
+
+/// Unlike a plain `Option`, this tells null from nothing.
+fn present<'a, D: Deserializer<'a>>(field: D) -> Result<Option<&'a RawValue>, D::Error> {
+    Deserialize::deserialize(field).map(Some)
+}
+
+pub fn render(result: &ToolResult, revision: Revision) -> Line {
+    // What closes an object that has members: the revision's own, and the brace.
+    let closing = |own: &[u8]| revision.complete([b"{0", own, b"}"].concat(), RawObject::new()).split_off(2);
     match result {
         ToolResult::Text { quoted, is_error } => {
-            let mut result = [br#"{"content":[{"type":"text","text":"#, &quoted[..], b"}]}"].concat();
-            if *is_error {
-                json::append(&mut result, "isError", b"true");
-            }
-            revision.complete(result, RawObject::new())
+            let closing = closing(if *is_error { br#","isError":true"# } else { b"" });
+            Line::around(br#"{"content":[{"type":"text","text":"#, quoted.clone(), [b"}]", &closing[..]].concat())
         }
-        ToolResult::Mcp(given) => adapt(given, revision).unwrap_or_else(|| {
-            render(&ToolResult::text(&sentences::not_mcp(&String::from_utf8_lossy(given))), revision)
-        }),
+        ToolResult::Mcp(given) if is_sound(given, revision) => {
+            Line::around(b"", given.slice(..given.len() - 1), closing(b""))
+        }
+        ToolResult::Mcp(given) => match adapt(given, revision) {
+            Some(adapted) => adapted.into(),
+            None => render(&ToolResult::text(&sentences::not_mcp(&String::from_utf8_lossy(given))), revision),
+        },
     }
+}
+
+fn is_sound(given: &[u8], revision: Revision) -> bool {
+    given.starts_with(b"{")
+        && serde_json::from_slice(given).is_ok_and(|result: Shape| {
+            result.stamps.is_none()
+                && result.structured_content.is_none_or(|value| carries(revision, value))
+                && result.content.into_iter().all(|block| mend(block, "", revision).is_none())
+        })
+}
+
+fn carries(revision: Revision, structured: &RawValue) -> bool {
+    revision >= Revision::July2026 || revision >= Revision::June2025 && json::is_object(structured)
 }
 
 fn adapt(given: &[u8], revision: Revision) -> Option<Vec<u8>> {
@@ -42,11 +79,10 @@ fn adapt(given: &[u8], revision: Revision) -> Option<Vec<u8>> {
         Some(content) => json::parse(content)?,
         None => structured.map(|_| Vec::new())?,
     };
-    let mut blocks: Vec<Cow<RawValue>> =
-        blocks.into_iter().map(|block| mend(block, revision).map_or(Cow::Borrowed(block), Cow::Owned)).collect();
-    if let Some(value) = structured
-        && (revision < Revision::June2025 || revision < Revision::July2026 && !json::is_object(value))
-    {
+    let mended = |block| mend(json::parse(block).unwrap_or_default(), block.get(), revision);
+    let mut blocks: Vec<_> =
+        blocks.into_iter().map(|block| mended(block).map_or(Cow::Borrowed(block), Cow::Owned)).collect();
+    if let Some(value) = structured.filter(|value| !carries(revision, value)) {
         result.shift_remove("structuredContent");
         let quoted = json::text(value.get());
         if value.get() != "null" && !blocks.iter().any(|block| block.get().contains(&quoted)) {
@@ -64,15 +100,14 @@ fn adapt(given: &[u8], revision: Revision) -> Option<Vec<u8>> {
     Some(revision.complete(json::bytes(&result), meta))
 }
 
-/// A block to stand in for this one, unless it is sound.
-fn mend(given: &RawValue, revision: Revision) -> Option<Box<RawValue>> {
-    let mut block: RawObject = json::parse(given).unwrap_or_default();
+/// A block to stand in for this one, unless it is sound. `text` is for quoting it.
+fn mend(mut block: RawObject, text: &str, revision: Revision) -> Option<Box<RawValue>> {
     let has_string = |object: &RawObject, key: &str| object.get(key).is_some_and(|value| json::is_string(value));
     let kind: String = json::field(&block, "type").unwrap_or_default();
     let is_sound = match &*kind {
         "text" => has_string(&block, "text"),
         "image" | "audio" => return mend_media(&kind, &mut block, revision),
-        "resource_link" if revision < Revision::June2025 => return Some(text_block(&sentences::link(given.get()))),
+        "resource_link" if revision < Revision::June2025 => return Some(text_block(&sentences::link(text))),
         "resource_link" => has_string(&block, "uri") && has_string(&block, "name"),
         "resource" => json::field(&block, "resource").is_some_and(|inner| {
             has_string(&inner, "uri") && (has_string(&inner, "text") || has_string(&inner, "blob"))
@@ -80,7 +115,7 @@ fn mend(given: &RawValue, revision: Revision) -> Option<Box<RawValue>> {
         _ => false,
     };
     if !is_sound {
-        return Some(text_block(&sentences::not_a_block(given.get())));
+        return Some(text_block(&sentences::not_a_block(text)));
     }
     drop_bad_extras(&mut block).then(|| json::raw(&block))
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tabmux_proto::frame::{CLIPPED_END, Seq};
 
+use super::line::Line;
 use super::revision::Revision;
 use super::rpc::{self, Error, Message};
 use super::{List, content, sentences};
@@ -49,7 +50,7 @@ pub enum Ask {
 #[derive(Debug)]
 pub struct Output {
     pub settles: Seq,
-    pub text: Vec<u8>,
+    pub text: Line,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -154,7 +155,7 @@ impl Conversation {
                 }
                 Message::Request { id, method, params } => {
                     match self.serve(ticket, id, &method, params, line, sightings > 0, &mut asks) {
-                        Ok(Some(result)) => self.conclude(ticket, Some(rpc::response(Some(id), Ok(result)))),
+                        Ok(Some(result)) => self.conclude(ticket, Some(rpc::response(Some(id), Ok(result.into())))),
                         Ok(None) => {}
                         Err(error) => self.reject(ticket, Some(id), error),
                     }
@@ -215,7 +216,7 @@ impl Conversation {
         let Some(revision) = self.open.get(&ticket).map(|open| open.revision) else { return };
         let tools = list.render(revision);
         self.note_listed(revision, &tools);
-        self.answer(ticket, Ok(revision.complete_uncached(tools)));
+        self.answer(ticket, Ok(revision.complete_uncached(tools).into()));
     }
 
     /// Answers a call. A result that would take more than `most` bytes, or than a line may, is given back.
@@ -238,7 +239,7 @@ impl Conversation {
         MAX_OUTPUT.saturating_sub(taken)
     }
 
-    fn answer(&mut self, ticket: Ticket, mut outcome: Result<Vec<u8>, Error>) {
+    fn answer(&mut self, ticket: Ticket, mut outcome: Result<Line, Error>) {
         if outcome.as_ref().is_ok_and(|result| result.len() > self.room(ticket).max(ENVELOPE / 2)) {
             outcome = Err(Error::new(rpc::INTERNAL, sentences::BATCH_TOO_LARGE));
         }
@@ -260,11 +261,11 @@ impl Conversation {
     }
 
     /// Ends one message of a line, and with the last one settles the line.
-    pub(super) fn conclude(&mut self, (seq, _): Ticket, answer: Option<Vec<u8>>) {
+    pub(super) fn conclude(&mut self, (seq, _): Ticket, answer: Option<Line>) {
         let Some(batch) = self.batches.get_mut(&seq) else { return self.send(seq, answer.unwrap_or_default()) };
         if let Some(answer) = answer {
             batch.answers.push(if batch.answers.is_empty() { b'[' } else { b',' });
-            batch.answers.extend(answer);
+            batch.answers.extend(answer.to_vec());
         }
         batch.remaining -= 1;
         if batch.remaining == 0 {
@@ -275,9 +276,7 @@ impl Conversation {
         }
     }
 
-    pub(super) fn send(&mut self, settles: Seq, mut text: Vec<u8>) {
-        json::flatten(&mut text);
-        text.extend(text.first().map(|_| b'\n'));
-        self.output.push_back(Output { settles, text });
+    pub(super) fn send(&mut self, settles: Seq, text: impl Into<Line>) {
+        self.output.push_back(Output { settles, text: text.into().finish() });
     }
 }

@@ -6,6 +6,7 @@
 pub mod builtin;
 mod content;
 mod conversation;
+mod line;
 mod list;
 mod news;
 mod request;
@@ -13,5 +14,5 @@ mod revision;
 mod rpc;
 pub mod sentences;
 
-pub use self::conversation::{Agent, Ask, Conversation, Memory};
+pub use self::conversation::{Agent, Ask, Conversation, Memory, Output};
 pub use self::list::{List, definitions};

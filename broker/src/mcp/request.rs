@@ -103,7 +103,7 @@ impl Conversation {
             self.memory_changed = true;
             granted["toolsListChanged"] = true.into();
         }
-        self.conclude(ticket, Some(subscribed(id, "notifications/subscriptions/acknowledged", Some(granted))));
+        self.conclude(ticket, Some(subscribed(id, "notifications/subscriptions/acknowledged", Some(granted)).into()));
         Ok(())
     }
 }

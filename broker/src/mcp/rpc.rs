@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::line::Line;
 use crate::json::{self, RawObject};
 
 pub const NOT_JSON: i32 = -32700;
@@ -97,16 +98,15 @@ pub fn id_of_clipped(head: &[u8], tail: &[u8]) -> Option<Box<RawValue>> {
     from_head.or_else(|| memchr::memchr_iter(b',', tail).find_map(|at| id([b"{", &tail[at + 1..]].concat())))
 }
 
-pub fn response(id: Option<&RawValue>, outcome: Result<Vec<u8>, Error>) -> Vec<u8> {
-    let mut message = br#"{"jsonrpc":"2.0"}"#.to_vec();
-    if let Some(id) = id {
-        json::append(&mut message, "id", id.get().as_bytes());
-    }
-    match outcome {
-        Ok(result) => json::append(&mut message, "result", &result),
-        Err(error) => json::append(&mut message, "error", json::text(&error).as_bytes()),
-    }
-    message
+pub fn response(id: Option<&RawValue>, outcome: Result<Line, Error>) -> Line {
+    let (key, mut line) = match outcome {
+        Ok(result) => ("result", result),
+        Err(error) => ("error", json::bytes(&error).into()),
+    };
+    let id = id.map(|id| format!(r#""id":{id},"#)).unwrap_or_default();
+    line.head.splice(..0, format!(r#"{{"jsonrpc":"2.0",{id}"{key}":"#).into_bytes());
+    line.tail.push(b'}');
+    line
 }
 
 /// A notification, or with an id a request.

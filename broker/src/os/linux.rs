@@ -24,6 +24,15 @@ pub fn notify_ready() {
     let _ = sd_notify::notify(&[sd_notify::NotifyState::Ready]);
 }
 
+/// glibc keeps what large messages have freed. That is quick within a burst, and a waste after it.
+pub fn release_memory() {
+    // SAFETY: the call touches only memory that is free.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Whether this user or root made the connection. The kernel is asked about that one socket
 /// (`sock_diag(7)`), where `/proc/net/tcp` would list them all.
 pub fn is_own_connection(stream: &TcpStream) -> io::Result<bool> {

@@ -11,6 +11,8 @@ pub fn inherited_listener() -> io::Result<Option<Listener>> {
 
 pub fn notify_ready() {}
 
+pub fn release_memory() {}
+
 /// Other users can't be told apart here, as `docs/security.md` says.
 pub fn is_own_connection(_: &TcpStream) -> io::Result<bool> {
     Ok(true)

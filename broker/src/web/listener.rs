@@ -18,7 +18,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, spawn_local};
 
 use super::visit::{Response, plain};
-use super::{Answer, Visit, socket};
+use super::{Answer, Visit, pump};
 use crate::broker::{Broker, Handle};
 use crate::os;
 
@@ -112,6 +112,6 @@ fn respond(broker: &mut Broker, request: Request<Incoming>, port: u16, is_ours: 
     // It counts as open from now, so that it is closed if its port moves before the upgrade is done.
     broker.tabs.push(tab.clone());
     tab.clone().greet(broker);
-    spawn_local(socket::serve(broker.handle(), tab, hyper::upgrade::on(request)));
+    spawn_local(pump::serve(broker.handle(), tab, hyper::upgrade::on(request)));
     response
 }

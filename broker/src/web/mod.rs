@@ -2,6 +2,7 @@
 
 pub mod assets;
 mod listener;
+mod pump;
 mod socket;
 pub mod status_page;
 mod visit;
