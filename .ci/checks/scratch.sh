@@ -3,7 +3,8 @@ set -euo pipefail
 checkout=$PWD
 scratch=$(mktemp -d)
 export HOME=$scratch TABMUX_HOME=$scratch/tabmux PATH=$checkout/target/debug:$PATH
-trap 'tabmux stop >/dev/null; cd /; rm -rf "$scratch"' EXIT
+clean_up() { tabmux stop >/dev/null; cd /; rm -rf "$scratch"; }
+trap clean_up EXIT
 cd "$scratch"
 
 # expect PATTERN COMMAND...: the command's output must match, whatever its exit status.
