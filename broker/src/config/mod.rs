@@ -67,7 +67,13 @@ impl Config {
         let place = |span| format!("{}, line {}", path.display(), line(span));
         let document = Document::parse(text).map_err(|error| {
             let source = text.lines().nth(line(error.span()) - 1).unwrap_or_default();
-            anyhow!("{}: {}, in `{}`", place(error.span()), error.message().trim(), label(source, 80))
+            // Pasting brings these in, and they can't be told from the real thing on a screen.
+            let cause = match source.chars().find(|c| "\u{a0}“”‘’".contains(*c)) {
+                Some('\u{a0}') => "a no-break space is not a space to TOML",
+                Some(_) => "a curly quote is not a quote to TOML",
+                None => error.message().trim(),
+            };
+            anyhow!("{}: {cause}, in `{}`", place(error.span()), label(source, 80))
         })?;
         let (mut config, mut seen) = (Self::default(), HashSet::new());
         for (key, item) in document.iter() {
@@ -174,13 +180,14 @@ mod tests {
             ("hub_port = 1\nHUB_PORT = 2", "c.toml, line 2: HUB_PORT: it is set twice"),
             ("\nhub_port = 47825", "c.toml, line 2: hub_port, 47825, is one of session_ports"),
             ("session_ports = [9, 2]", "c.toml, line 1: session_ports: expected the first"),
+            ("hub_port =\u{a0}1", "c.toml, line 1: a no-break space is not"),
+            ("\nhub_port = “1”", "c.toml, line 2: a curly quote is not a quote to TOML, in `hub_port"),
+            ("\nhub_port = 1 2", "c.toml, line 2: "),
             ("idle_exit_s = nan", "c.toml, line 1: idle_exit_s: expected a number"),
             ("allowed_origins = [\n'https://a.example',\n'*']", "c.toml, line 3: allowed_origins: \"*\" is not"),
         ] {
             let error = parse(text).unwrap_err();
             assert!(error.starts_with(start), "{error}");
         }
-        let error = parse("\nhub_port = “1”").unwrap_err();
-        assert!(error.starts_with("c.toml, line 2: ") && error.contains("hub_port"), "{error}");
     }
 }

@@ -112,7 +112,7 @@ impl Router {
     }
 
     fn could_be_claimed(&self, id: SessionId, session: &Session) -> bool {
-        session.profile.takes_port && self.claimant(id).is_none()
+        session.profile.takes_port && !self.settings.ports.is_empty() && self.claimant(id).is_none()
     }
 }
 

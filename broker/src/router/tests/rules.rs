@@ -137,6 +137,16 @@ fn an_unknown_tool_waits_only_while_a_page_could_claim_a_session_that_has_worked
 }
 
 #[test]
+fn an_unknown_tool_fails_at_once_when_there_are_no_ports_for_a_page_to_find() {
+    let mut rig = Rig::new();
+    let settings = Settings { ports: std::ops::RangeInclusive::new(1, 0), ..rig.router.settings };
+    rig.router = Router::new(settings, IndexMap::new());
+    let session = rig.session(1);
+    let call = rig.call(session, "nope");
+    assert_eq!(rig.failure(call), Some((Cause::UnknownTool, false)));
+}
+
+#[test]
 fn a_burst_of_changes_is_announced_once_and_not_to_an_idle_session() {
     let mut rig = Rig::new();
     let (busy, _idle) = (rig.session(1), rig.session(2));
