@@ -54,7 +54,7 @@ impl Router {
 
     /// Whether the call is here and no provider can have got it.
     pub fn is_untouched(&self, id: CallId) -> bool {
-        self.calls.get(&id).is_some_and(|call| !call.request.seen && call.is_waiting())
+        self.calls.get(&id).is_some_and(|call| !call.request.seen && call.provider.is_none())
     }
 
     /// The provider that has the call now.
@@ -138,7 +138,9 @@ impl Router {
         // A call that is only coming round again says nothing about where the session works now.
         let moves_session = !call.request.seen;
         call.stage = if traits.acknowledges { Stage::Offered } else { Stage::Running };
-        if shared_app.is_some() && !traits.followed {
+        // A tab keeps a change that it was offered, and a recall would start it. So no other tab may get it too.
+        let stays_offered = traits.acknowledges && !call.repeatable;
+        if stays_offered || shared_app.is_some() && !traits.followed {
             call.request.client = Some(provider.clone());
         }
         if let (Some(app), Some(session)) = (shared_app, self.sessions.get_mut(&id.session))

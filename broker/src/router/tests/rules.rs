@@ -147,6 +147,19 @@ fn an_unknown_tool_fails_at_once_when_there_are_no_ports_for_a_page_to_find() {
 }
 
 #[test]
+fn a_change_that_one_tab_was_offered_goes_to_no_other_under_any_broker() {
+    let mut rig = Rig::new();
+    let session = rig.session(1);
+    let first = rig.tab("first", REMEMBERING, Some(session));
+    let (read, write) = (rig.call(session, "read"), rig.call(session, "write"));
+    rig.tell(Event::Left(first, Leaving::Dropped));
+    assert!(!rig.router.is_untouched(write));
+    rig.tab("second", REMEMBERING, Some(session));
+    assert_eq!((rig.sent_to(read), rig.sent_to(write)), (vec!["first", "second"], vec!["first"]));
+    assert_eq!(rig.failure(write), Some((Cause::ClientGone, false)));
+}
+
+#[test]
 fn a_burst_of_changes_is_announced_once_and_not_to_an_idle_session() {
     let mut rig = Rig::new();
     let (busy, _idle) = (rig.session(1), rig.session(2));
