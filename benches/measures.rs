@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::{fs, iter, thread};
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use super::report::{self, memory, own_row, percentile, row, time};
-use super::subject::{Subject, find_peer};
+use super::subject::{Session, Subject, find_peer};
 use crate::harness::*;
 
 const SMALL: usize = 32;
@@ -123,25 +123,30 @@ fn latency(peer: Peer) {
     show("900 kB result, median", &mut large, 50, 5, None);
 }
 
-fn throughput(peer: Peer) {
-    let rate = |node: Option<PathBuf>| {
-        let mut subject = Subject::with_tab(node, 10);
-        let mut for_seconds = |seconds: usize| {
-            let end = Instant::now() + Duration::from_secs(seconds as u64);
-            thread::scope(|scope| {
-                let sessions = subject.sessions.iter_mut();
-                let calling = sessions.map(|s| {
-                    scope.spawn(move || {
-                        (0..).map(|_| s.call("fill", SMALL)).take_while(|_| Instant::now() < end).count()
-                    })
-                });
-                calling.collect::<Vec<_>>().into_iter().map(|calls| calls.join().unwrap()).sum::<usize>() / seconds
-            })
-        };
-        for_seconds(3);
-        for_seconds(4)
+/// How many calls all the sessions make together.
+fn calls_within(subject: &mut Subject, time: Duration) -> usize {
+    let end = Instant::now() + time;
+    let keep_calling = |session: &mut Session| {
+        iter::repeat_with(|| session.call("fill", SMALL)).take_while(|_| Instant::now() < end).count()
     };
-    let (ours, theirs) = (rate(None), peer.map(|node| rate(Some(node.clone()))));
+    thread::scope(|scope| {
+        let calling: Vec<_> = subject.sessions.iter_mut().map(|s| scope.spawn(move || keep_calling(s))).collect();
+        calling.into_iter().map(|calls| calls.join().unwrap()).sum()
+    })
+}
+
+fn throughput(peer: Peer) {
+    const TURN: Duration = Duration::from_millis(500);
+    let mut subjects = [Some(Subject::with_tab(None, 10)), peer.map(|node| Subject::with_tab(Some(node.clone()), 10))];
+    subjects.iter_mut().flatten().for_each(|subject| _ = calls_within(subject, TURN * 6));
+    let mut calls = [0, 0];
+    for _ in 0..ROUNDS {
+        for (subject, calls) in subjects.iter_mut().flatten().zip(&mut calls) {
+            *calls += calls_within(subject, TURN);
+        }
+    }
+    let [ours, theirs] = calls.map(|calls| calls / (TURN * ROUNDS as u32).as_secs() as usize);
+    let theirs = peer.map(|_| theirs);
     let figures = [Some(ours), theirs, None].map(|rate| rate.map(|rate| rate.to_string()));
     row(
         "Calls a second, 10 sessions on one tab",

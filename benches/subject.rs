@@ -96,8 +96,9 @@ impl Subject {
 
     pub fn with_tab(node: Option<PathBuf>, sessions: usize) -> Self {
         let mut subject = Self::start(node);
-        subject.add_tab("fill");
         (1..sessions).for_each(|_| _ = subject.add_session());
+        // Last, because a session of the peer's can miss the tools of a tab that was there before it.
+        subject.add_tab("fill");
         subject.await_tool("fill");
         subject
     }
