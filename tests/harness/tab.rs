@@ -1,8 +1,8 @@
 use std::collections::VecDeque;
 use std::net::TcpStream;
 
-use tungstenite::protocol::CloseFrame;
 use tungstenite::protocol::frame::coding::CloseCode;
+use tungstenite::protocol::{CloseFrame, WebSocketConfig};
 use tungstenite::{ClientRequestBuilder, Error, HandshakeError, Message, WebSocket};
 
 use super::*;
@@ -59,10 +59,13 @@ impl Tab {
         if kind == Kind::Relay {
             request = request.with_sub_protocol("webmcp-discovery.v1").with_sub_protocol("webmcp.v1");
         }
-        let (socket, _) = tungstenite::client(request, stream).map_err(|error| match error {
-            HandshakeError::Failure(Error::Http(response)) => response.status().as_u16(),
-            _ => 0,
-        })?;
+        // tungstenite zeroes its buffer before each read, which the benchmark would charge to its subjects.
+        let config = WebSocketConfig::default().read_buffer_size(4096);
+        let (socket, _) =
+            tungstenite::client::client_with_config(request, stream, Some(config)).map_err(|error| match error {
+                HandshakeError::Failure(Error::Http(response)) => response.status().as_u16(),
+                _ => 0,
+            })?;
         let (origin, key) = (origin.to_owned(), key.to_owned());
         let mut tab = Self {
             kind,

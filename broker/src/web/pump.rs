@@ -26,7 +26,9 @@ use crate::providers::TabMessage;
 use crate::router::Leaving;
 
 const MAX_MESSAGE: usize = 64 << 20;
-/// How much is read at once, and sent in one frame. tungstenite's buffers grow to fit a frame, and never shrink.
+/// How much is read at once. tungstenite zeroes this much before each read, even one that finds nothing.
+const READ: usize = 16 << 10;
+/// How much is sent in one frame. tungstenite's buffers grow to fit a frame, and never shrink.
 const CHUNK: usize = 64 << 10;
 /// How long a closing socket may take to send what it has, and how long a large buffer is kept for reuse.
 const LINGER: Duration = Duration::from_secs(1);
@@ -56,7 +58,7 @@ pub(super) async fn serve(handle: Handle, tab: Rc<dyn Tab>, upgrade: OnUpgrade) 
     let unparsed = upgraded.read_buf.len().into();
     let pump = Pump { handle, tab, awaits_pong, complaints, is_writing, unparsed, large_message };
     let config = WebSocketConfig::default()
-        .read_buffer_size(CHUNK)
+        .read_buffer_size(READ)
         .max_frame_size(Some(MAX_MESSAGE))
         .max_message_size(Some(MAX_MESSAGE));
     let stream = InspectReader::new(upgraded.io.into_inner(), |read| pump.unparsed.update(|bytes| bytes + read.len()));
