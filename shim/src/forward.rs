@@ -98,6 +98,9 @@ impl Session {
         let mut link = BufReader::with_capacity(4096, link);
         let mut stdout = io::stdout().lock();
         loop {
+            if link.buffer().is_empty() {
+                crate::os::await_input(link.get_ref());
+            }
             match Frame::decode(&frame::read_body(&mut link)?)? {
                 Frame::Output { settles, text } => {
                     if stdout.write_all(text).is_err() {

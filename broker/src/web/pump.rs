@@ -59,6 +59,7 @@ pub(super) async fn serve(handle: Handle, tab: Rc<dyn Tab>, upgrade: OnUpgrade) 
     let pump = Pump { handle, tab, awaits_pong, complaints, is_writing, unparsed, large_message };
     let config = WebSocketConfig::default()
         .read_buffer_size(READ)
+        .write_buffer_size(READ)
         .max_frame_size(Some(MAX_MESSAGE))
         .max_message_size(Some(MAX_MESSAGE));
     let stream = InspectReader::new(upgraded.io.into_inner(), |read| pump.unparsed.update(|bytes| bytes + read.len()));
@@ -136,7 +137,7 @@ impl Pump {
         while let Some(message) = self.tab.socket().outbox.next().await {
             self.is_writing.set(true);
             if message.len() <= CHUNK {
-                sink.send(message).await?;
+                sink.feed(message).await?;
             } else {
                 let (mut rest, mut kind) = (message.into_data(), Data::Text);
                 while !rest.is_empty() {
@@ -144,6 +145,10 @@ impl Pump {
                     sink.send(Message::Frame(Frame::message(part, OpCode::Data(kind), rest.is_empty()))).await?;
                     kind = Data::Continue;
                 }
+            }
+            // The calls of many sessions go out in one write.
+            if self.tab.socket().outbox.backlog() == 0 {
+                sink.flush().await?;
             }
             self.is_writing.set(false);
         }

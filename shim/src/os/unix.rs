@@ -1,10 +1,13 @@
 //! Signals, process groups and the terminal on Linux and macOS.
 
 use std::fs::File;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{io, thread};
+
+use interprocess::local_socket::Stream;
 
 /// A killed agent shows as the end of stdin, so only signals need care here.
 pub fn end_with_agent() {
@@ -21,6 +24,13 @@ pub fn keep_no_large_buffers() {
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
     }
+}
+
+/// Linux also wakes a thread that waits in `read` whenever the peer takes what was written, and `poll` it does not.
+pub fn await_input(Stream::UdSocket(link): &Stream) {
+    let mut wanted = libc::pollfd { fd: link.as_fd().as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    // SAFETY: `wanted` is the one entry that the call is told of. If it fails, the read that follows waits.
+    unsafe { libc::poll(&mut wanted, 1, -1) };
 }
 
 /// Linux resets a local connection exactly when its other end is closed with bytes unread.

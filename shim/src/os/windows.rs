@@ -46,6 +46,9 @@ fn parent() -> Option<OwnedHandle> {
 /// Windows gives large blocks back by itself.
 pub fn keep_no_large_buffers() {}
 
+/// A read of a pipe is woken only by input.
+pub fn await_input(_: &interprocess::local_socket::Stream) {}
+
 /// A broken pipe does not tell.
 pub fn means_bytes_went_unread(_: &io::Error) -> bool {
     false
