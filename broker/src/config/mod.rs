@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, bail};
-use toml_edit::{Document, Item};
+use toml_edit::{Document, Item, TomlError};
 
 use crate::origin;
 use crate::text::label;
@@ -63,18 +63,9 @@ impl Config {
     }
 
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        let line = |span: Option<Range<usize>>| 1 + text[..span.map_or(0, |s| s.start)].matches('\n').count();
-        let place = |span| format!("{}, line {}", path.display(), line(span));
-        let document = Document::parse(text).map_err(|error| {
-            let source = text.lines().nth(line(error.span()) - 1).unwrap_or_default();
-            // Pasting brings these in, and they can't be told from the real thing on a screen.
-            let cause = match source.chars().find(|c| "\u{a0}“”‘’".contains(*c)) {
-                Some('\u{a0}') => "a no-break space is not a space to TOML",
-                Some(_) => "a curly quote is not a quote to TOML",
-                None => error.message().trim(),
-            };
-            anyhow!("{}: {cause}, in `{}`", place(error.span()), label(source, 80))
-        })?;
+        let place = |span| format!("{}, line {}", path.display(), line_of(text, span));
+        let document =
+            Document::parse(text).map_err(|error| anyhow!("{}: {}", place(error.span()), explain(text, &error)))?;
         let (mut config, mut seen) = (Self::default(), HashSet::new());
         for (key, item) in document.iter() {
             let name = normal(key);
@@ -116,6 +107,25 @@ fn read(path: &Path) -> Result<String> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
         text => text.with_context(|| path.display().to_string()),
     }
+}
+
+fn line_of(text: &str, span: Option<Range<usize>>) -> usize {
+    1 + text[..span.map_or(0, |span| span.start)].matches('\n').count()
+}
+
+/// Pasting brings in characters that can't be told from the real thing on a screen.
+/// One is named as the cause if its line would parse without them.
+fn explain(text: &str, error: &TomlError) -> String {
+    let line = line_of(text, error.span());
+    let source = text.lines().nth(line - 1).unwrap_or_default();
+    let plain = text.replace('\u{a0}', " ").replace(['“', '”'], "\"").replace(['‘', '’'], "'");
+    let is_cured = Document::parse(&*plain).err().is_none_or(|error| line_of(&plain, error.span()) != line);
+    let cause = match source.chars().find(|c| is_cured && "\u{a0}“”‘’".contains(*c)) {
+        Some('\u{a0}') => "a no-break space is not a space to TOML",
+        Some(_) => "a curly quote is not a quote to TOML",
+        None => error.message().trim(),
+    };
+    format!("{cause}, in `{}`", label(source, 80))
 }
 
 fn normal(key: &str) -> String {
@@ -180,7 +190,6 @@ mod tests {
             ("hub_port = 1\nHUB_PORT = 2", "c.toml, line 2: HUB_PORT: it is set twice"),
             ("\nhub_port = 47825", "c.toml, line 2: hub_port, 47825, is one of session_ports"),
             ("session_ports = [9, 2]", "c.toml, line 1: session_ports: expected the first"),
-            ("hub_port =\u{a0}1", "c.toml, line 1: a no-break space is not"),
             ("\nhub_port = “1”", "c.toml, line 2: a curly quote is not a quote to TOML, in `hub_port"),
             ("\nhub_port = 1 2", "c.toml, line 2: "),
             ("idle_exit_s = nan", "c.toml, line 1: idle_exit_s: expected a number"),
@@ -188,6 +197,21 @@ mod tests {
         ] {
             let error = parse(text).unwrap_err();
             assert!(error.starts_with(start), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_pasted_character_is_named_only_where_it_is_the_cause() {
+        for (text, cause) in [
+            ("hub_port =\u{a0}1", Some("a no-break space")),
+            ("\u{a0}hub_port\u{a0}= 1\u{a0}\nidle_exit_s = 1 2", Some("a no-break space")),
+            ("allowed_origins = [\n‘http://a.example’,\n]", Some("a curly quote")),
+            ("allowed_origins = [\"http://a.example”]", Some("a curly quote")),
+            ("hub_port = 1 2 # don’t", None),
+            ("allowed_origins = [\"a\u{a0}b\"] 2", None),
+        ] {
+            let error = parse(text).unwrap_err();
+            assert_eq!(["a no-break space", "a curly quote"].into_iter().find(|c| error.contains(c)), cause, "{error}");
         }
     }
 }
