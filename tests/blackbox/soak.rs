@@ -24,8 +24,8 @@ struct Tally {
     begun: AtomicUsize,
     ended: AtomicUsize,
     drops: AtomicUsize,
-    /// The calls that ended in an error: number, whether it is a write, and the error.
-    errors: Mutex<Vec<(usize, bool, String)>>,
+    /// The calls that ended in an error, each with its number.
+    errors: Mutex<Vec<(usize, String)>>,
     is_over: AtomicBool,
 }
 
@@ -70,14 +70,14 @@ fn soak() {
     );
     let errors = tally.errors.into_inner().unwrap();
     let is_unknown = |error: &str| error.starts_with("Outcome unknown");
-    for (n, is_write, error) in &errors {
+    for (n, error) in &errors {
         assert!(
-            !is_write || is_unknown(error) || tally.runs[*n].load(SeqCst) == 0,
+            !is_write(*n) || is_unknown(error) || tally.runs[*n].load(SeqCst) == 0,
             "write {n} ran, and failed with: {error}"
         );
     }
     let twice = (0..CALLS).filter(|&n| is_write(n) && tally.runs[n].load(SeqCst) > 1).count();
-    let unknown = errors.iter().filter(|(.., error)| is_unknown(error)).count();
+    let unknown = errors.iter().filter(|(_, error)| is_unknown(error)).count();
     recoveries.sort();
     println!(
         "{CALLS} calls in {took:.0?}, with {} kills and {} dropped sockets",
@@ -91,7 +91,7 @@ fn soak() {
         recoveries[KILLS - 1]
     );
     println!("the broker's PSS in KiB and open files, through the calm: {usage:?}");
-    assert_eq!((twice, errors.iter().find(|(.., error)| !is_unknown(error))), (0, None));
+    assert_eq!((twice, errors.iter().find(|(_, error)| !is_unknown(error))), (0, None));
     assert!(recoveries[KILLS - 1] < Duration::from_secs(1));
     assert!(usage[4].0 <= usage[1].0 * 11 / 10 && usage[4].1 <= usage[1].1);
 }
@@ -103,14 +103,14 @@ fn is_write(number: usize) -> bool {
 /// Returns how long each recovery took, and the broker's usage at five points afterwards.
 fn harass(world: &World, tally: &Tally) -> (Vec<Duration>, Vec<(u64, usize)>) {
     let reach = |calls: usize| eventually("calls go on", || (tally.ended.load(SeqCst) >= calls).then_some(()));
-    let kill = |n: usize| {
+    let recover = |n: usize| {
         reach(n * STORMY / KILLS);
         let (old, killed) = (world.broker_pid(), Instant::now());
         kill(old);
         world.status_when("all are back", |s| s["broker"]["pid"] != old && items(&s["sessions"]).len() == SESSIONS);
         killed.elapsed()
     };
-    let recoveries = (1..=KILLS).map(kill).collect();
+    let recoveries = (1..=KILLS).map(recover).collect();
     let broker = world.broker_pid();
     let sample = |n: usize| {
         reach(STORMY + n * (CALLS - STORMY) / 5);
@@ -131,16 +131,11 @@ fn work(agents: &mut [Agent], seed: u64, shared: &[String], claims: &HashMap<u32
         };
         let started: Vec<_> = agents.iter_mut().map(start).collect();
         for (agent, (n, id)) in agents.iter_mut().zip(started) {
-            match agent.answer(&id) {
-                answer if answer["error"].is_object() => tally.errors.lock().unwrap().push((
-                    n,
-                    is_write(n),
-                    answer["error"]["message"].as_str().unwrap().into(),
-                )),
-                answer if answer["result"]["isError"] == true => {
-                    tally.errors.lock().unwrap().push((n, is_write(n), error_of(&answer)))
-                }
-                answer => assert_eq!((text_of(&answer), tally.runs[n].load(SeqCst) > 0), (n.to_string(), true)),
+            let answer = agent.answer(&id);
+            let refusal = answer["error"]["message"].as_str().map(str::to_owned);
+            match refusal.or_else(|| (answer["result"]["isError"] == true).then(|| error_of(&answer))) {
+                Some(error) => tally.errors.lock().unwrap().push((n, error)),
+                None => assert_eq!((text_of(&answer), tally.runs[n].load(SeqCst) > 0), (n.to_string(), true)),
             }
             tally.ended.fetch_add(1, SeqCst);
         }
@@ -164,7 +159,9 @@ fn keep_serving(mut tab: Tab, seed: u64, tally: &Tally) {
         let given = message["args"]["n"].as_u64().map(|n| n as usize);
         let n = match (tab.kind, message["type"].as_str().unwrap()) {
             (Kind::Hub, "call" | "recall") => {
-                given.inspect(|&n| _ = known.entry(id.clone()).or_insert((n, false)));
+                if let Some(n) = given {
+                    known.entry(id.clone()).or_insert((n, false));
+                }
                 tab.send(json!({ "type": if known.contains_key(id) { "ack" } else { "lost" }, "id": id }));
                 continue;
             }
@@ -173,7 +170,11 @@ fn keep_serving(mut tab: Tab, seed: u64, tally: &Tally) {
                 tally.runs[*n].fetch_add((!std::mem::replace(has_run, true)).into(), SeqCst);
                 *n
             }
-            (_, "call" | "invoke") => *given.inspect(|&n| _ = tally.runs[n].fetch_add(1, SeqCst)).as_ref().unwrap(),
+            (_, "call" | "invoke") => {
+                let n = given.unwrap();
+                tally.runs[n].fetch_add(1, SeqCst);
+                n
+            }
             _ => continue,
         };
         if n < STORMY && rng.u32(..500) == 0 {
