@@ -91,6 +91,18 @@ fn the_tab_past_the_limit_is_refused() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "too slow under Wine")]
+fn viewers_past_the_limit_are_not_read() {
+    raise_own_file_limit();
+    let world = World::new();
+    let viewers: Vec<_> = (0..260).map(|_| Viewer::start(&world.agents_folder(), "pbmc", false)).collect();
+    let _agent = world.agent();
+    let asked = |times| viewers.iter().filter(|viewer| viewer.state().requests >= times).count();
+    eventually("those that are read have been asked twice", || (asked(2) >= 256).then_some(()));
+    assert_eq!(asked(1), 256);
+}
+
+#[test]
 fn an_agent_that_stops_reading_holds_up_no_one_and_its_results_wait_on_disk() {
     let world = World::new();
     let (mut stuck, mut other) = (world.agent(), world.agent());

@@ -105,6 +105,29 @@ fn viewers_that_come_and_go_are_noticed_and_the_status_says_what_to_tell_the_per
 }
 
 #[test]
+fn the_person_is_shown_the_agents_title_or_else_its_best_known_name() {
+    let world = World::new();
+    let viewer = Viewer::start(&world.agents_folder(), "pbmc", true);
+    let clients = [
+        (json!({ "name": "claude-code", "title": "My own" }), "My own"),
+        (json!({ "name": "claude-ai" }), "Claude Desktop"),
+        (json!({ "name": "cursor-vscode" }), "Cursor"),
+        (json!({ "name": "two\nlines" }), "two lines"),
+        (json!({}), "Local agent"),
+    ];
+    for (n, (client, shown)) in clients.into_iter().enumerate() {
+        let mut agent = world.shim(&[]);
+        agent.request(
+            "initialize",
+            json!({ "protocolVersion": agent.revision, "capabilities": {}, "clientInfo": client }),
+        );
+        await_driving(&mut agent, &viewer);
+        echo(&mut agent, json!({}));
+        assert_eq!(viewer.command("agent_call", n)["agent"], shown);
+    }
+}
+
+#[test]
 fn a_session_keeps_its_viewer_while_the_page_is_open_and_then_moves_by_itself() {
     let world = World::new();
     let older = Viewer::start(&world.agents_folder(), "older", true);
@@ -252,9 +275,12 @@ fn a_folder_is_let_go_once_no_session_could_use_it() {
 
 #[test]
 fn a_viewer_that_misbehaves_fails_only_its_own_calls_and_its_token_shows_nowhere() {
-    for (mood, sentence) in
-        [(Mood::Garbled, "could not be read"), (Mood::Huge, "limit of 64 MiB"), (Mood::Hung, "did not answer in time")]
-    {
+    for (mood, sentence) in [
+        (Mood::Garbled, "could not be read"),
+        (Mood::Huge, "limit of 64 MiB"),
+        (Mood::Moved, "could not be read"),
+        (Mood::Hung, "did not answer in time"),
+    ] {
         let world = World::new();
         let (well, ill) =
             (Viewer::start(&world.agents_folder(), "well", true), Viewer::start(&world.agents_folder(), "ill", true));

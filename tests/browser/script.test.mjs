@@ -196,6 +196,39 @@ test("a public site whose visitor has denied the permission says so", async (t) 
   await awaitState(page, "permission-denied");
 });
 
+test("an https page in Safari says why it can't connect", async (t) => {
+  const world = await openWorld(t);
+  const page = await world.open("");
+  const source = fs.readFileSync(path.join(ROOT, "broker/web/tabmux.js"), "utf8");
+  // Chromium plays Safari's part: its vendor, and no answer.
+  const safari = `Object.defineProperty(navigator, "vendor", { value: "Apple Computer, Inc." }); fetch = () => Promise.reject()`;
+  const body = `<script>${source}</script><script>${safari}; tab = tabmux.connect({ port: ${world.hubPort} })</script>`;
+  await page.route("https://localhost/", (route) => route.fulfill({ body, contentType: "text/html" }));
+  await page.goto("https://localhost/");
+  await awaitState(page, "safari-https");
+});
+
+test("a discarded tab keeps its identity, though it never said that it was leaving", async (t) => {
+  const { world, page, client } = await setUp(t);
+  // Playwright can't follow a real discard, so this leaves what one does: the storage of a live page, and the flag.
+  const storage = await page.evaluate(() => JSON.stringify(sessionStorage));
+  world.serve("/", `<script>Object.assign(sessionStorage, ${storage}); Object.defineProperty(document, "wasDiscarded", { value: true })</script>${html(world)}`);
+  await page.reload();
+  assert.equal(await clientOf(page), client);
+});
+
+test("a page that is being prerendered opens no socket until it is shown", async (t) => {
+  const world = await openWorld(t);
+  await world.agent();
+  // Chromium does not prerender under Playwright, so this sets its flag and sends its event.
+  const prerendering = `Object.defineProperty(document, "prerendering", { value: true })`;
+  const counting = `sockets = 0; WebSocket = class extends WebSocket { n = ++sockets }`;
+  const page = await world.open(`<script>${prerendering}; ${counting}</script>${html(world)}`);
+  assert.equal(await page.evaluate(() => globalThis.sockets), 0);
+  await page.evaluate(() => document.dispatchEvent(new Event("prerenderingchange")));
+  await awaitState(page, "connected");
+});
+
 test("the console says why a tool was repaired or withheld", async (t) => {
   const { agent, page } = await setUp(t);
   await page.evaluate(() => {

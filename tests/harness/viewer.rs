@@ -27,6 +27,8 @@ pub enum Mood {
     Garbled,
     /// Each batch of events is answered with 65 MiB.
     Huge,
+    /// Each command is redirected to a path that no one may ask for.
+    Moved,
     Dead,
 }
 
@@ -291,6 +293,7 @@ impl Server {
                     viewer["connected"] = state.page_is_open.into();
                     Ok((200, json!({ "schema": 2, "viewer": viewer }).to_string()))
                 }
+                ("POST", "/command") if state.mood == Mood::Moved => Ok((307, "{}".to_owned())),
                 ("POST", "/command") if length.is_none_or(|length| length > 4 << 20) => {
                     Err((400, "a bad length".to_owned()))
                 }
@@ -319,10 +322,10 @@ impl Server {
             (state.mood != Mood::Dead).then_some(())?;
             drop(state);
             self.shared.1.notify_all();
+            let location = if status == 307 { "Location: /elsewhere\r\n" } else { "" };
+            let head = format!("HTTP/1.1 {status} X\r\n{location}Content-Length: {}\r\n\r\n", answer.len());
             // Python writes these apart, without TCP_NODELAY, which is what stalls a reused connection.
-            stream
-                .write_all(format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n", answer.len()).as_bytes())
-                .ok()?;
+            stream.write_all(head.as_bytes()).ok()?;
             stream.write_all(answer.as_bytes()).ok()?;
             (header("connection") != Some("close")).then_some(())?;
         }
