@@ -304,6 +304,21 @@ fn a_viewer_that_misbehaves_fails_only_its_own_calls_and_its_token_shows_nowhere
 }
 
 #[test]
+fn a_busy_viewer_holds_up_no_list_and_is_not_said_to_have_no_page() {
+    let world = World::new();
+    let viewer = Viewer::start(&world.agents_folder(), "pbmc", true);
+    viewer.change(|state| state.mood = Mood::Hung);
+    let mut agent = world.agent_with(&["--only", "cellucid"]);
+    assert_eq!(agent.offered(), ["cellucid_status"]);
+    eventually("it is found", || viewer_status(&mut agent)["viewer"].is_object().then_some(()));
+    assert_has(&agent.call_failing("echo", json!({})), "may be busy");
+
+    viewer.change(|state| state.mood = Mood::Well);
+    await_driving(&mut agent, &viewer);
+    assert_eq!(echo(&mut agent, json!({}))["viewer"], viewer.id);
+}
+
+#[test]
 fn a_call_whose_viewer_or_page_goes_fails_with_a_sentence_and_is_not_sent_again() {
     type Going = fn(&Viewer);
     let stop: Going = |viewer| {

@@ -58,6 +58,8 @@ pub const NO_VIEWER: &str = "No Cellucid viewer is open. Ask the person to open 
 Python or R, then try again.";
 pub const VIEWER_GONE: &str = "The Cellucid viewer has stopped or does not answer, so the call was not run. Call \
 cellucid_status to see which viewers are open.";
+pub const VIEWER_BUSY: &str = "The Cellucid viewer has not yet said whether its page is open, and may be busy. Try again \
+in a few seconds.";
 pub const VIEWER_OPENING: &str = "The Cellucid viewer is still opening. Try again in a few seconds.";
 pub const VIEWER_UNPUBLISHED: &str = "Cellucid has been running for over a minute without publishing its viewer. If its \
 page is being served, then this Cellucid is too old to publish viewers, or CELLUCID_AGENTS=off is set; tell the person. \

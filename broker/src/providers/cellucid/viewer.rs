@@ -45,6 +45,8 @@ pub struct Viewer {
     folder: Weak<Folder>,
     state: Cell<State>,
     description: RefCell<Description>,
+    /// Until it has answered once, the description is the record's, which says nothing of a page.
+    has_answered: Cell<bool>,
     ancestors: RefCell<Vec<u32>>,
     /// The list for the broker's own connection, which sessions get until they have theirs.
     tools: RefCell<(Tools, Vec<Problem>)>,
@@ -66,6 +68,7 @@ impl Viewer {
             looked: SetOnce::new(),
             folder: Rc::downgrade(folder),
             state: State::New.into(),
+            has_answered: false.into(),
             ancestors: RefCell::default(),
             tools: RefCell::default(),
             listed: Notify::new(),
@@ -87,7 +90,11 @@ impl Viewer {
         self.description.borrow().clone()
     }
 
+    /// What the agent is told while no page is known to be open.
     pub fn no_page(&self) -> String {
+        if !self.has_answered.get() {
+            return sentences::VIEWER_BUSY.to_owned();
+        }
         let Description { dataset, url, .. } = self.description();
         sentences::no_page(dataset.and_then(|dataset| dataset.name.or(dataset.id)).as_deref(), url.as_deref())
     }
@@ -142,6 +149,7 @@ impl Viewer {
     }
 
     fn describe(self: &Rc<Self>, broker: &mut Broker, description: Description) {
+        self.has_answered.set(true);
         let before = self.description.replace(description.clone());
         let is_back = self.state.get() == State::Unreachable;
         if is_back {
