@@ -29,6 +29,8 @@ function notes(options) {
 }
 
 const html = (world, options = {}) => `<title>Notes</title>${world.script}<script>(${notes})(${JSON.stringify(options)})</script>`;
+/** For pages that can't load the script from the hub. */
+const bundled = `<script>${fs.readFileSync(path.join(ROOT, "broker/web/tabmux.js"), "utf8")}</script>`;
 const runs = (page, name) => page.evaluate((name) => Number(sessionStorage[name] ?? 0), name);
 const awaitRun = (page, name) => page.waitForFunction((name) => sessionStorage[name], name);
 const clientOf = async (page) => (await awaitState(page, "connected")) && page.evaluate(() => globalThis.tab.state.client);
@@ -188,10 +190,9 @@ test("a public site whose visitor has denied the permission says so", async (t) 
   const world = await openWorld(t, { flags: ["--host-resolver-rules=MAP site.test 127.0.0.1"] });
   await world.agent();
   const page = await world.open("");
-  const source = fs.readFileSync(path.join(ROOT, "broker/web/tabmux.js"), "utf8");
   // A real denial needs a site with a public address, so this one plays the browser's part: no answer, and "denied".
   const denial = `navigator.permissions.query = async ({ name }) => ({ state: name === "loopback-network" && "denied" })`;
-  world.serve("/public", `<script>${source}</script><script>${denial}; tab = tabmux.connect({ port: ${world.hubPort + 12} })</script>`);
+  world.serve("/public", `${bundled}<script>${denial}; tab = tabmux.connect({ port: ${world.hubPort + 12} })</script>`);
   await page.goto(`${world.origin.replace("localhost", "site.test")}/public`);
   await awaitState(page, "permission-denied");
 });
@@ -199,10 +200,9 @@ test("a public site whose visitor has denied the permission says so", async (t) 
 test("an https page in Safari says why it can't connect", async (t) => {
   const world = await openWorld(t);
   const page = await world.open("");
-  const source = fs.readFileSync(path.join(ROOT, "broker/web/tabmux.js"), "utf8");
   // Chromium plays Safari's part: its vendor, and no answer.
   const safari = `Object.defineProperty(navigator, "vendor", { value: "Apple Computer, Inc." }); fetch = () => Promise.reject()`;
-  const body = `<script>${source}</script><script>${safari}; tab = tabmux.connect({ port: ${world.hubPort} })</script>`;
+  const body = `${bundled}<script>${safari}; tab = tabmux.connect({ port: ${world.hubPort} })</script>`;
   await page.route("https://localhost/", (route) => route.fulfill({ body, contentType: "text/html" }));
   await page.goto("https://localhost/");
   await awaitState(page, "safari-https");
