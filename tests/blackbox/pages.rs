@@ -204,6 +204,9 @@ fn a_socket_that_misses_a_ping_is_dropped_and_one_that_answers_is_kept() {
         let world = World::with("heartbeat_s = 0.5");
         let mut agent = world.agent();
         let mut tab = Tab::open(&world, kind, &mut agent);
+        if kind == Kind::Relay {
+            tab.expect("ping");
+        }
         let mut pings = std::iter::repeat_with(|| tab.socket.read().unwrap()).filter(|message| message.is_ping());
         pings.nth(2);
         world.status_when("the silent tab is dropped", |status| status["providers"][0]["connected"] == false);
