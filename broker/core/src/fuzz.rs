@@ -243,7 +243,7 @@ fn open_tab(engine: &mut Engine, kind: &'static str, socket: SocketId, origin: &
         kind,
         port: 1,
         origin: origin.parse().expect("an origin"),
-        server: None,
+        served: Default::default(),
         purpose: Purpose::Socket(socket, Private(Vec::new())),
     };
     engine.admit_page(NOW, request);

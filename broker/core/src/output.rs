@@ -38,6 +38,8 @@ pub enum Output {
     ReadFile(SocketId, Vec<Readable>, Private<FileRequest>),
     /// Replace a file in the state folder.
     Store(&'static str, Private<String>),
+    /// Add to the end of a file that has been stored.
+    Append(&'static str, Private<String>),
     /// For the call log.
     CallEnded(CallRecord),
 }

@@ -174,12 +174,14 @@ impl Policy {
                 Reach::Own
             }
             _ if !is_named => Reach::No,
-            Place::Remote(own) => match &server.stated {
-                Some(folder) if own.holds(folder) => Reach::Own,
-                // It may be another worktree's, and from here there is no telling.
-                Some(_) if !scope.names(app) && !scope.is_command => Reach::ByClient,
-                _ => Reach::Shared,
-            },
+            Place::Remote(own) => {
+                match server.stated.as_ref().filter(|_| !server.is_dev_server()) {
+                    Some(folder) if own.holds(folder) => Reach::Own,
+                    // It may be another worktree's, and from here there is no telling.
+                    Some(_) if !scope.names(app) && !scope.is_command => Reach::ByClient,
+                    _ => Reach::Shared,
+                }
+            }
             Place::In(own)
                 if own.is_sibling(&server.project) && !scope.names(app) && !scope.is_command =>
             {
@@ -191,7 +193,7 @@ impl Policy {
 
     /// Whether a page is let in for being served by this user, whatever its origin.
     pub fn trusts(&self, origin: &Origin, server: &Server) -> bool {
-        !server.is_stated() && self.may_trust(origin)
+        server.is_dev_server() && self.may_trust(origin)
     }
 
     /// Whether a dev server would be let in on this origin.

@@ -322,6 +322,7 @@ impl Broker {
                 });
             }
             Output::Store(name, Private(json)) => self.store(name, json),
+            Output::Append(name, Private(json)) => self.write(name, json, store::append),
             Output::CallEnded(record) => self.call_log.borrow_mut().add(record, now.wall),
         }
     }
@@ -336,11 +337,15 @@ impl Broker {
     }
 
     fn store(self: &Rc<Self>, name: &'static str, json: String) {
+        self.write(name, json, store::remember);
+    }
+
+    fn write(self: &Rc<Self>, name: &'static str, json: String, how: fn(&Home, &str, &str)) {
         let (broker, unfinished) = (self.clone(), self.unfinished.clone());
         spawn_local(async move {
             let (_turn, _unfinished, home) =
                 (broker.disk.lock().await, unfinished, broker.home.clone());
-            blocking(move || store::remember(&home, name, &json)).await;
+            blocking(move || how(&home, name, &json)).await;
         });
     }
 

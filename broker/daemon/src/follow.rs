@@ -30,7 +30,7 @@ pub async fn all(broker: &Rc<Broker>) {
         (
             engine.all_followed(),
             engine.working_trees(),
-            engine.plain_folders(),
+            engine.session_projects(),
         )
     });
     if agents.is_empty() && trees.is_empty() && plain.is_empty() {
@@ -45,15 +45,16 @@ pub async fn all(broker: &Rc<Broker>) {
             .map(|&(_, pid)| process::working_directory(pid))
             .collect();
         let branch = |root: String| (root.clone(), projects::branch(root.as_ref()));
-        plain.retain(|folder| {
-            projects::of_folder(folder.as_ref()).is_some_and(|now| now.repository.is_some())
+        plain.retain(|(folder, known)| {
+            projects::of_folder(folder.as_ref())
+                .is_some_and(|now| now.repository != known.repository && known.repository.is_none())
         });
         (folders, trees.into_iter().map(branch).collect(), plain)
     })
     .await;
     broker.feed(Input::Branches(Private(branches)));
-    for folder in new_trees {
-        broker.feed(Input::BecameRepository(folder));
+    for (folder, _) in new_trees {
+        broker.feed(Input::ProjectChanged(folder));
     }
     for ((id, known), folder) in known.into_iter().zip(folders) {
         // A call may have brought later news meanwhile.

@@ -30,8 +30,7 @@ pub fn of_folder(folder: &Path) -> Option<Project> {
     let Some((root, git)) = trees.find_map(|root| Some((root, git_folder(root)?))) else {
         return may_be_one(&&*folder).then(|| Project {
             root: text(&folder),
-            repository: None,
-            branch: None,
+            ..Project::default()
         });
     };
     let shared = git.join(first_line(&git.join("commondir")).unwrap_or_default());
@@ -39,6 +38,7 @@ pub fn of_folder(folder: &Path) -> Option<Project> {
         root: text(root),
         repository: Some(text(&dunce::canonicalize(shared).unwrap_or(git))),
         branch: branch(root),
+        ..Project::default()
     })
 }
 
@@ -109,8 +109,7 @@ pub fn stated(given: &str) -> Option<Server> {
         false if folder.has_root() || stated.get(1..2) == Some(":") => {
             let project = Project {
                 root: stated.clone(),
-                repository: None,
-                branch: None,
+                ..Project::default()
             };
             Server::new(project, folder, None)
         }

@@ -89,3 +89,16 @@ pub fn remember(home: &Home, name: &str, json: &str) {
         tracing::warn!("{error:#}");
     }
 }
+
+/// Adds to the end of such state.
+pub fn append(home: &Home, name: &str, json: &str) {
+    let path = home.state.join(name);
+    match File::options().append(true).open(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => remember(home, name, json),
+        file => {
+            if let Err(error) = file.and_then(|mut file| file.write_all(json.as_bytes())) {
+                tracing::warn!("can't write {}: {error}", path.display());
+            }
+        }
+    }
+}

@@ -13,7 +13,7 @@ use super::request::PageRequest;
 use crate::files::FileRequest;
 use crate::json::{self, Private};
 use crate::model::{
-    ATTACHED, App, CallId, Now, Origin, ProjectTab, ProviderId, Server, SessionId, SocketId,
+    ATTACHED, App, CallId, Now, Origin, ProjectTab, ProviderId, Served, SessionId, SocketId,
 };
 use crate::output::Output;
 use crate::router::{Event, Leaving, Offer, Report, Router};
@@ -59,7 +59,7 @@ pub struct Socket {
     pub origin: Origin,
     pub port: u16,
     /// Where its page comes from: what had the port when it connected, until its load is known.
-    pub server: Option<Server>,
+    pub served: Served,
     /// The extension speaks on it, for a site that the person has connected there.
     pub is_vouched: bool,
     /// The provider that it serves. What a socket without one reports does not count.
@@ -118,22 +118,22 @@ impl Context {
     }
 
     /// Whether a page is allowed by name, trusted as a dev server's, or vouched for and not denied.
-    fn lets_in(&self, origin: &Origin, server: Option<&Server>, is_vouched: bool) -> bool {
+    fn lets_in(&self, origin: &Origin, served: &Served, is_vouched: bool) -> bool {
         let policy = self.router.policy();
         self.router.approves(origin)
-            || server.is_some_and(|server| policy.trusts(origin, server))
+            || served.may_be_dev_server() && policy.may_trust(origin)
             || is_vouched && policy.takes_vouched(origin)
     }
 
     /// The same for a page that is connected.
     pub fn lets_stay(&self, socket: &Socket) -> bool {
-        self.lets_in(&socket.origin, socket.server.as_ref(), socket.is_vouched)
+        self.lets_in(&socket.origin, &socket.served, socket.is_vouched)
     }
 
     /// The same for a page that has yet to say which load it is. Its server may have stopped since that began.
     pub fn lets_connect(&self, request: &PageRequest) -> bool {
         let origin = &request.origin;
-        self.lets_in(origin, request.server.as_ref(), request.is_vouched)
+        self.lets_in(origin, &request.served, request.is_vouched)
             || self.router.policy().may_trust(origin) && self.loads.may_return(origin)
     }
 
@@ -143,18 +143,17 @@ impl Context {
         let socket = self.sockets.get_mut(&id)?;
         let (load, origin) = (
             self.loads
-                .find(&offer.id, instance, &socket.origin, socket.server.clone()),
+                .place(&offer.id, instance, &socket.origin, &socket.served),
             socket.origin.clone(),
         );
-        socket.server = load.server.clone();
+        let served = load.served();
+        socket.served = served.clone();
         let is_vouched = socket.is_vouched;
-        if !self.lets_in(&origin, load.server.as_ref(), is_vouched) {
+        if !self.lets_in(&origin, &served, is_vouched) {
             return None;
         }
-        if self.loads.open(&load) {
-            self.store_loads();
-        }
-        let project = load.server.map(|server| {
+        self.outputs.extend(self.loads.open(&load));
+        let project = served.server().cloned().map(|server| {
             // The default name holds the port, which must not matter.
             let name = if offer.app.name == origin.host() {
                 &server.name
@@ -164,19 +163,16 @@ impl Context {
             Rc::new(ProjectTab {
                 app: App::own(name.clone()).into(),
                 server,
-                former: load.former,
+                former: load.former.clone(),
             })
         });
         Some(Offer {
             id: load.id,
+            served,
+            former: load.former,
             project,
             ..offer
         })
-    }
-
-    fn store_loads(&mut self) {
-        self.outputs
-            .push_back(Output::Store(loads::FILE, Private(json::text(&self.loads))));
     }
 
     /// Adds a socket that serves no provider yet.
@@ -184,7 +180,7 @@ impl Context {
         let socket = Socket {
             origin: request.origin,
             port: request.port,
-            server: request.server,
+            served: request.served,
             is_vouched: request.is_vouched,
             provider: None,
             is_original: true,
@@ -286,8 +282,8 @@ impl Context {
     /// Takes back a tab's tools, and leaves its socket open.
     pub fn withdraw(&mut self, id: SocketId, how: Leaving) {
         if let Some(provider) = self.disown(id) {
-            if how == Leaving::Unloaded && self.loads.close(&provider) {
-                self.store_loads();
+            if how == Leaving::Unloaded {
+                self.outputs.extend(self.loads.close(&provider));
             }
             self.tell(Event::Left(provider, how));
         }

@@ -439,7 +439,7 @@ fn is_visible(cx: &Context, socket: SocketId, id: SessionId) -> bool {
     let (Some(socket), Some(scope)) = (cx.sockets.get(&socket), cx.router.scope(id)) else {
         return false;
     };
-    let (app, server) = (app_of(socket, None), socket.server.as_ref());
+    let (app, server) = (app_of(socket, None), socket.served.server());
     cx.router
         .policy()
         .reach(scope, &app, Some(&socket.origin), server)

@@ -1,7 +1,7 @@
 //! What a page asks of a port.
 
 use crate::json::Private;
-use crate::model::{Origin, Server, SocketId};
+use crate::model::{Origin, Served, SocketId};
 
 /// An HTTP request from a page in this user's browser.
 #[derive(Debug)]
@@ -10,8 +10,8 @@ pub struct PageRequest {
     pub kind: &'static str,
     pub port: u16,
     pub origin: Origin,
-    /// Where a page of that origin comes from now, if that is known.
-    pub server: Option<Server>,
+    /// Where a page of that origin comes from now.
+    pub served: Served,
     /// It comes from the paired extension, which has the origin from the browser.
     pub is_vouched: bool,
     pub purpose: Purpose,

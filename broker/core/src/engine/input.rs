@@ -31,8 +31,12 @@ pub enum Input {
     },
     /// The agent that a session follows has this working directory now.
     AgentMoved(SessionId, String),
-    /// This plain folder is in a git working tree now.
-    BecameRepository(String),
+    /// This folder is in another project now: it has become a repository, or its worktree was added again.
+    ProjectChanged(String),
+    /// The daemon is looking up where a page comes from, so a tab may be about to connect.
+    LookUpBegan,
+    /// One for each [`Input::LookUpBegan`], after the page has been admitted or has gone.
+    LookUpEnded,
     /// The branch of each project in use, by its root.
     Branches(Private<Vec<(String, Option<String>)>>),
     ServersFound(CallId, Vec<u16>),

@@ -10,7 +10,6 @@ use crate::adapters::PageRequest;
 use crate::model::{Machine, Now, Origin, SessionId};
 use crate::policy::Policy;
 use crate::router::{Event, Leaving};
-use crate::session::Session;
 use crate::status::Status;
 
 /// A broker on its way out.
@@ -87,18 +86,11 @@ impl Engine {
             .collect()
     }
 
-    /// The folders of the sessions whose project has no git.
-    pub fn plain_folders(&self) -> BTreeSet<String> {
-        let is_plain = |session: &&Session| {
-            session
-                .project()
-                .is_some_and(|own| own.repository.is_none())
-        };
-        self.cx
-            .sessions
-            .values()
-            .filter(is_plain)
-            .map(|session| session.folder().to_owned())
+    /// The folders that sessions are in, each with its project as it was looked up.
+    pub fn session_projects(&self) -> Vec<(String, crate::model::Project)> {
+        let sessions = self.cx.sessions.values();
+        sessions
+            .filter_map(|session| Some((session.folder().to_owned(), session.project()?.clone())))
             .collect()
     }
 

@@ -151,7 +151,8 @@ impl Engine {
                 self.tabs.session_changed(cx, session);
             }
             Input::AgentMoved(id, folder) => projects::agent_is_in(cx, id, folder),
-            Input::BecameRepository(folder) => projects::look_again(cx, &folder),
+            Input::LookUpBegan | Input::LookUpEnded => {}
+            Input::ProjectChanged(folder) => projects::look_again(cx, &folder),
             Input::Branches(Private(branches)) => cx.branches = branches.into_iter().collect(),
             Input::ServersFound(call, ports) => {
                 cx.tell(Event::Finish(

@@ -56,7 +56,10 @@ fn confine_location(mut location: Location) -> Location {
             root,
             repository,
             branch,
+            remotes,
+            created: _,
         } = project;
+        remotes.clear();
         [Some(root), repository.as_mut(), branch.as_mut()]
             .into_iter()
             .flatten()

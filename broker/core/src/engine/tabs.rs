@@ -64,7 +64,10 @@ impl Tabs {
             &request.purpose,
         ) {
             (Verdict::Refuse, _) => {
-                let is_dev_server = request.server.is_some_and(|server| !server.is_stated());
+                let is_dev_server = request
+                    .served
+                    .server()
+                    .is_some_and(|server| server.is_dev_server());
                 self.note_refused(cx, request.origin, is_dev_server);
                 Admission::Refused
             }
@@ -207,10 +210,9 @@ impl Tabs {
             .filter(|(_, asked)| is_open(asked))
             .map(|(origin, asked)| (origin, asked.is_dev_server));
         // These were let in for an earlier load of their origin.
-        let unplaced = cx
-            .sockets
-            .values()
-            .filter(|socket| socket.server.is_none() && cx.router.holder_of(socket.port).is_none());
+        let unplaced = cx.sockets.values().filter(|socket| {
+            !socket.served.may_be_dev_server() && cx.router.holder_of(socket.port).is_none()
+        });
         let unplaced = unplaced
             .filter(|socket| !socket.is_vouched && cx.router.policy().may_trust(&socket.origin))
             .map(|socket| (&socket.origin, false));

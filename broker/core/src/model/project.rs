@@ -42,7 +42,7 @@ const FORWARDERS: &[&str] = &[
 const EDITOR_FOLDERS: &[&str] = &[".vscode-server", ".cursor-server", ".windsurf-server"];
 
 /// A git working tree, or without git a folder with what lies below it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Project {
     /// Its real path.
     pub root: String,
@@ -50,16 +50,47 @@ pub struct Project {
     pub repository: Option<String>,
     /// As it was when the project was looked up.
     pub branch: Option<String>,
+    /// When git made the working tree, in Unix milliseconds. It tells apart two that had one path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<u64>,
+    /// What it is a clone of: the `repository` of each remote on this computer, and a digest of `origin`'s address.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remotes: Vec<String>,
 }
 
-/// Where a page comes from.
+/// Where one load of a page comes from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Served {
+    /// A site with no project: a public origin, or a forwarder's page that states no folder.
+    #[default]
+    Elsewhere,
+    From(Server),
+    Doubt(Doubt),
+}
+
+/// Why the project of a page on loopback is not known.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Doubt {
+    ServerDown,
+    ServerIsNewer,
+    FolderGone,
+    SeveralServers,
+    OtherRepository,
+    PortChangedProject,
+}
+
+/// The project that a page is served from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Server {
     pub project: Project,
     /// For an app that gives no name. It is the same on every port, and in every worktree.
     pub name: String,
-    /// The folder that the page named itself, if no process of this user's shows it.
+    /// The folder as the page stated it. It can be an attached machine's only if this is no dev server.
     pub stated: Option<String>,
+    /// A process of this user's on this computer bears out the stated folder.
+    #[serde(default)]
+    pub is_confirmed: bool,
 }
 
 /// Where a session works.
@@ -92,12 +123,73 @@ pub struct Listener {
     pub server: Option<Server>,
 }
 
+impl Served {
+    pub fn server(&self) -> Option<&Server> {
+        match self {
+            Self::From(server) => Some(server),
+            Self::Elsewhere | Self::Doubt(_) => None,
+        }
+    }
+
+    pub fn doubt(&self) -> Option<Doubt> {
+        match self {
+            Self::Doubt(doubt) => Some(*doubt),
+            Self::Elsewhere | Self::From(_) => None,
+        }
+    }
+
+    /// Whether `--dev-servers` lets the page connect. One in doubt may, so that the cause can be shown.
+    pub fn may_be_dev_server(&self) -> bool {
+        self.doubt().is_some() || self.server().is_some_and(Server::is_dev_server)
+    }
+}
+
+impl Doubt {
+    /// Whether the evidence disagrees, so that the tab serves nobody. Otherwise evidence is lacking.
+    pub fn is_conflict(&self) -> bool {
+        match self {
+            Self::ServerDown | Self::ServerIsNewer | Self::FolderGone => false,
+            Self::SeveralServers | Self::OtherRepository | Self::PortChangedProject => true,
+        }
+    }
+
+    /// The cause and its remedy, for the person and for an agent.
+    pub fn sentence(&self) -> &'static str {
+        match self {
+            Self::ServerDown => {
+                "Its server was not running when it connected, so its project is not known. Start the server and reload the tab."
+            }
+            Self::ServerIsNewer => {
+                "It was loaded before the server on its port started, so its project is not known. Reload the tab."
+            }
+            Self::FolderGone => {
+                "The folder that it was served from has been removed. Restart its server and reload the tab."
+            }
+            Self::SeveralServers => {
+                "Programs of different projects or users listen on its port. Give the dev server a port of its own and open that."
+            }
+            Self::OtherRepository => {
+                "It states a folder outside the repository of the server on its port. Start the server in that folder, or correct the page's `project`, and reload the tab."
+            }
+            Self::PortChangedProject => {
+                "Its port passed to another project while it was not connected, and it may have reloaded since. Reload the tab."
+            }
+        }
+    }
+}
+
 impl Project {
+    /// Whether the two are one working tree, whatever its branch. One that is added again at the same path is another.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let times = self.created.zip(other.created);
+        self.root == other.root && times.is_none_or(|(own, others)| own == others)
+    }
+
     /// Whether a tab of the project `other` is this project's own.
     pub fn owns(&self, other: &Self) -> bool {
         let (own, others) = (Path::new(&self.root), Path::new(&other.root));
         let are_plain = self.repository.is_none() && other.repository.is_none();
-        own == others || are_plain && (others.starts_with(own) || own.starts_with(others))
+        self.is_same(other) || are_plain && (others.starts_with(own) || own.starts_with(others))
     }
 
     /// Whether one session could own both, as one in a plain folder owns all that are below it.
@@ -105,9 +197,11 @@ impl Project {
         self.root == other.root || self.repository.is_none() && other.repository.is_none()
     }
 
-    /// Whether the two are worktrees of one repository.
+    /// Whether the two are worktrees or clones of one repository.
     pub fn is_sibling(&self, other: &Self) -> bool {
-        self.repository.is_some() && self.repository == other.repository
+        let is_others =
+            |name| other.repository.as_ref() == Some(name) || other.remotes.contains(name);
+        self.repository.iter().chain(&self.remotes).any(is_others)
     }
 }
 
@@ -123,8 +217,9 @@ impl Location {
 }
 
 impl Server {
-    pub fn is_stated(&self) -> bool {
-        self.stated.is_some()
+    /// Whether this user serves it on this computer, which is what `--dev-servers` admits.
+    pub fn is_dev_server(&self) -> bool {
+        self.stated.is_none() || self.is_confirmed
     }
 
     /// A server that runs in `folder`, which is inside `project`. It has no `process` if the page stated that folder.
@@ -136,6 +231,7 @@ impl Server {
             name: label(&name.to_string_lossy(), 60),
             project,
             stated: process.is_none().then(|| folder.to_string_lossy().into()),
+            is_confirmed: false,
         }
     }
 
@@ -186,8 +282,7 @@ mod tests {
     fn listener(exe: &str, root: &str, is_this_users: bool) -> Listener {
         let project = Project {
             root: root.into(),
-            repository: None,
-            branch: None,
+            ..Project::default()
         };
         let process = Process {
             exe: exe.into(),

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::Saved;
 use crate::json::{Args, Private};
 use crate::model::host::HostKind;
-use crate::model::{App, CallId, Machine, Origin, ProjectTab, ProviderId, SessionId, Source};
+use crate::model::{
+    App, CallId, Machine, Origin, ProjectTab, ProviderId, Served, SessionId, Source,
+};
 use crate::policy::{Place, Policy, Scope};
 use crate::rules::{Action, Ban, Subject};
 use crate::tool::{Problem, ToolResult, Tools};
@@ -80,6 +82,9 @@ pub struct Offer {
     pub started: i64,
     pub origin: Option<Origin>,
     pub project: Option<Rc<ProjectTab>>,
+    pub served: Served,
+    /// The id that the same browser tab had while it showed another project's page.
+    pub former: Option<ProviderId>,
     /// What the person has chosen for its changes. A rule can only be stricter.
     pub changes: Action,
     // The rest is only ever shown.
@@ -124,6 +129,8 @@ impl Offer {
             kind,
             origin: None,
             project: None,
+            served: Served::Elsewhere,
+            former: None,
             changes: Action::Allow,
             title: None,
             url: None,

@@ -20,7 +20,7 @@ pub fn project(folder: &str) -> Option<Project> {
     WORKTREES.contains(&folder).then(|| Project {
         root: folder.to_owned(),
         repository: Some("/main/.git".to_owned()),
-        branch: None,
+        ..Project::default()
     })
 }
 
@@ -29,6 +29,7 @@ pub fn server(folder: Folder) -> Option<Server> {
         project: project(folder)?,
         name: "vite".to_owned(),
         stated: None,
+        is_confirmed: false,
     })
 }
 

@@ -44,7 +44,10 @@ pub async fn serve_extension(broker: Rc<Broker>, port: u16, upgrade: OnUpgrade) 
     let request = PageRequest {
         kind: hub::KIND,
         port,
-        server: find_server(&broker, &origin, None, true).await,
+        served: find_server(&broker, &origin, None, true)
+            .await
+            .map(tabmux_core::model::Served::From)
+            .unwrap_or_default(),
         origin: origin.clone(),
         is_vouched: true,
         purpose: Purpose::Socket(id, Private(Vec::new())),

@@ -152,7 +152,9 @@ async fn respond(
                 kind,
                 port,
                 origin: origin.clone(),
-                server,
+                served: server
+                    .map(tabmux_core::model::Served::From)
+                    .unwrap_or_default(),
                 is_vouched: false,
                 purpose,
             },

@@ -234,8 +234,7 @@ fn a_project_without_a_tab_is_not_told_so_until_open_pages_have_had_time_to_find
     let session = rig.session(1);
     let project = Project {
         root: "/board".into(),
-        repository: None,
-        branch: None,
+        ..Project::default()
     };
     rig.tell(Event::Located(session, crate::policy::Place::In(project)));
     let (first, no_tab) = (rig.call(session, "read"), (Cause::NoOwnTab(None), false));

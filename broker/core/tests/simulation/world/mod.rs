@@ -184,7 +184,10 @@ impl World {
             kind,
             port,
             origin: origin(page.origin),
-            server: source.and_then(projects::server),
+            served: source
+                .and_then(projects::server)
+                .map(tabmux_core::model::Served::From)
+                .unwrap_or_default(),
             is_vouched: false,
             purpose,
         };
@@ -342,6 +345,7 @@ impl World {
                 self.inputs.push_back(Input::ServersFound(call, Vec::new()))
             }
             Output::Store(name, Private(text)) => _ = self.files.insert(name, text),
+            Output::Append(name, Private(text)) => *self.files.entry(name).or_default() += &text,
             Output::CloseLink(_) | Output::CallEnded(_) => {}
             Output::Prepare(..) | Output::ReadFile(..) | Output::HangUp(_) => {
                 panic!("nothing asked for {output:?}")
