@@ -6,16 +6,45 @@ import { eventually, openWorld } from "./harness.mjs";
 
 const POLYFILL = `<script src="/node_modules/@mcp-b/webmcp-polyfill/dist/index.iife.js"></script>`;
 
-for (const runtime of ["native WebMCP", "the polyfill"]) {
-  const isNative = runtime.startsWith("native");
+/** Lists tools as Chrome 160 does: each field is a getter of the prototype, null if absent, and `window` is `source`. */
+function actAsChrome160() {
+  const prototype = Object.getPrototypeOf(document.modelContext);
+  const { getTools, executeTool } = prototype;
+  const originals = (globalThis.top.originals ??= new WeakMap());
+  class RegisteredTool {}
+  for (const field of ["name", "title", "description", "inputSchema", "annotations", "origin", "source"]) {
+    Object.defineProperty(RegisteredTool.prototype, field, {
+      get() {
+        return originals.get(this)[field === "source" ? "window" : field] || null;
+      },
+    });
+  }
+  prototype.getTools = async function () {
+    return (await getTools.call(this)).map((original) => {
+      const tool = new RegisteredTool();
+      originals.set(tool, original);
+      return tool;
+    });
+  };
+  // A proxy of a native function still reads as native.
+  prototype.executeTool = new Proxy(executeTool, { apply: (target, context, [tool, ...rest]) => target.call(context, originals.get(tool), ...rest) });
+}
+
+const RUNTIMES = { "native WebMCP": "", "Chrome 160's WebMCP": `<script>(${actAsChrome160})()</script>`, "the polyfill": POLYFILL };
+
+for (const [runtime, prelude] of Object.entries(RUNTIMES)) {
+  const isNative = prelude !== POLYFILL;
 
   async function setUp(t) {
     const world = await openWorld(t, { flags: isNative ? ["--enable-features=WebMCP"] : [] });
     const agent = await world.agent();
     /** The tool answers with its window's path, or never. */
-    const tool = (name) => `${isNative ? "" : POLYFILL}<script>document.modelContext.registerTool({
-      name: "${name}", description: "Answers.", execute: async ({ hold }) => hold ? new Promise(() => (top.holds = true)) : location.pathname,
+    const tool = (name, annotations) => `<script>document.modelContext.registerTool({
+      name: "${name}", description: "Answers.", annotations: ${JSON.stringify(annotations)},
+      execute: async ({ hold }) => hold ? new Promise(() => (top.holds = true)) : location.pathname,
     })</script>`;
+    const { serve } = world;
+    world.serve = (pathname, body) => serve(pathname, prelude + body);
     const awaitOffer = (tabs, tools) =>
       eventually(`${tabs} tabs offer ${tools}`, async () => {
         const status = await agent.status();
@@ -71,7 +100,20 @@ for (const runtime of ["native WebMCP", "the polyfill"]) {
   });
 
   if (isNative) {
-    test("with native WebMCP, the tool of a frame without the script is offered once", async (t) => {
+    test(`with ${runtime}, a frame's read stays in the frame when the page adds a tool of its name`, async (t) => {
+      const { world, agent, tool, awaitOffer } = await setUp(t);
+      world.serve("/bare", tool("look", { readOnlyHint: true }));
+      const page = await world.open(`${world.script}<iframe src="/bare"></iframe>`);
+      await awaitOffer(1, ["look"]);
+      // As in a background tab, the script's timers are late, so it has not yet seen the new list.
+      await page.evaluate(() => {
+        globalThis.setTimeout = () => 0;
+        return document.modelContext.registerTool({ name: "look", description: "Looks.", annotations: { readOnlyHint: true }, execute: () => "the page" });
+      });
+      assert.equal(await agent.call("look"), "/bare");
+    });
+
+    test(`with ${runtime}, the tool of a frame without the script is offered once`, async (t) => {
       const { world, agent, tool, awaitOffer } = await setUp(t);
       world.serve("/bare", tool("bare"));
       world.serve("/frame", world.script.replace("></", ' data-name="widget"></') + tool("inner"));

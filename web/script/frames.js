@@ -72,6 +72,17 @@ export function enlist(collector) {
 }
 
 /**
+ * The document that registered a listed tool, or null if that is of another origin.
+ * @param {any} tool
+ * @param {Document} where It was listed here.
+ */
+export function ownerOf(tool, where) {
+  // Chrome 160 renamed `window` to `source`. A polyfill that gives neither lists only its own window's tools.
+  const view = tool.source ?? tool.window;
+  return view ? documentOf(view) : where;
+}
+
+/**
  * @param {Document} where
  * @returns {Promise<Found[]>}
  */
@@ -79,7 +90,10 @@ async function toolsSeenIn(where) {
   const context = Reflect.get(where, "modelContext");
   try {
     const tools = [...(await context.getTools())];
-    return tools.map((tool) => ({ context, seenIn: where, tool, owner: (tool.window && documentOf(tool.window)) ?? where }));
+    return tools.flatMap((tool) => {
+      const owner = ownerOf(tool, where);
+      return owner ? [{ context, seenIn: where, tool, owner }] : [];
+    });
   } catch {
     // It has no WebMCP yet, or is being unloaded.
     return [];

@@ -4,7 +4,7 @@
 /** @import { Collector, Found } from "./frames.js" */
 import { STAND_IN, followModelContext, modelContextOf } from "./context.js";
 import { findToolForm, runForm } from "./forms.js";
-import { ancestorsOf, enlist, shareOf } from "./frames.js";
+import { ancestorsOf, enlist, ownerOf, shareOf } from "./frames.js";
 import { pause } from "./util.js";
 import { parsed, runWitnessed, witnessRegistrations, witnessedTool } from "./witness.js";
 
@@ -35,7 +35,7 @@ async function executeFound({ context, seenIn, tool, owner }, args, signal) {
   // The polyfill may have been started again since the tool was listed.
   if (current !== context) {
     const { name } = tool;
-    tool = [...((await current?.getTools()) ?? [])].find((/** @type {any} */ other) => other.name === name);
+    tool = [...((await current?.getTools()) ?? [])].find((/** @type {any} */ other) => other.name === name && ownerOf(other, seenIn) === owner);
     if (!tool) throw new Error("The page has just withdrawn this tool.");
   }
   // Browsers take an object and the polyfill a string. Trying one and then the other could run it twice.
