@@ -1,11 +1,9 @@
 // The hub's promises, through the extension.
 
 import assert from "node:assert/strict";
-import fs from "node:fs";
-import path from "node:path";
 import test from "node:test";
 import { eventually } from "./harness.mjs";
-import { BANK, SHOP, SHOP_PAGE, awaitHeld, awaitStanding, cartOf, choose, openShop } from "./shop.mjs";
+import { BANK, SHOP, SHOP_PAGE, awaitHeld, awaitStanding, cartOf, choose, openShop, writeNextBuild } from "./shop.mjs";
 
 async function setUp(t, options) {
   const world = await openShop(t, options);
@@ -112,12 +110,7 @@ test("an upgrade's files are taken up, and the tab stays what it was", async (t)
   await popup.close();
   const adding = agent.call("add_to_cart", { item: "tea", hold: true });
   await awaitHeld(page);
-  const fileOf = (name) => path.join(world.folders[0], name);
-  const { build } = JSON.parse(fs.readFileSync(fileOf("pairing.json")));
-  for (const name of ["worker.js", "relay.js", "pairing.json"]) {
-    const text = fs.readFileSync(fileOf(name), "utf8").replaceAll(build, "next");
-    fs.writeFileSync(fileOf(name), text.replace("title: document.title", "title: 'Upgraded'"));
-  }
+  writeNextBuild(world);
   await world.stopWorker();
   assert.equal(await agent.call("show_cart"), '{"cart":"[tea]"}');
   await release(page);

@@ -98,7 +98,7 @@ class Agent extends EventEmitter {
 
 /** An extension that does nothing, and lets a test use the browser's own commands on tabs. */
 function writeExtension(folder) {
-  const manifest = { manifest_version: 3, name: "tabs", version: "1", permissions: ["tabs"], background: { service_worker: "worker.js" } };
+  const manifest = { manifest_version: 3, name: "tabs", version: "1", permissions: ["sessions", "tabs"], background: { service_worker: "worker.js" } };
   fs.mkdirSync(folder);
   fs.writeFileSync(path.join(folder, "manifest.json"), JSON.stringify(manifest));
   fs.writeFileSync(path.join(folder, "worker.js"), "");
@@ -144,16 +144,15 @@ export async function openWorld(t, { approved = true, flags = [], config = "", e
   const tabmux = async (...args) => (await run(path.join(BIN, "tabmux"), args, { env })).stdout;
   const folderOf = async (name) => (name === "tabmux" ? JSON.parse(await tabmux("extension", "--json")).path : writeExtension(path.join(root, name)));
   const folders = await Promise.all(extensions.map(folderOf));
-  const context = await launch(root, flags, folders);
   const errors = [];
-  context.on("weberror", (error) => errors.push(error.error()));
+  const startBrowser = async () => (await launch(root, flags, folders)).on("weberror", (error) => errors.push(error.error()));
 
   const world = {
     root,
     env,
     origin,
     hubPort,
-    context,
+    context: await startBrowser(),
     script: `<script src="http://127.0.0.1:${hubPort}/tabmux.js"></script>`,
     serve: (pathname, body, headers) => pages.set(pathname, { body, headers }),
     folders,
@@ -171,17 +170,22 @@ export async function openWorld(t, { approved = true, flags = [], config = "", e
     /** Opens `html` at `pathname`. What the page logs is gathered in its `logged`. */
     async open(html, pathname = "/", headers) {
       world.serve(pathname, html, headers);
-      const page = Object.assign(await context.newPage(), { logged: [] });
+      const page = Object.assign(await world.context.newPage(), { logged: [] });
       page.on("console", (message) => page.logged.push(message.text()));
       await page.goto(origin + pathname);
       return page;
+    },
+    /** A browser with extensions keeps its profile. */
+    async restartBrowser() {
+      await world.context.close();
+      world.context = await startBrowser();
     },
     killBroker: async () => process.kill((await world.status()).broker.pid, "SIGKILL"),
     /** Ends something that uses the world's folder or broker. A test's own hook would run after those have gone. */
     onEnd: (stop) => stops.push(stop),
   };
   t.after(async () => {
-    await context.browser().close();
+    await world.context.browser().close();
     await Promise.all(stops.map((stop) => stop()));
     await Promise.all(shims.filter((shim) => shim.exitCode === null).map((shim) => shim.stdin.end() && once(shim, "exit")));
     await world.tabmux("stop");

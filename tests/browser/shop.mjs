@@ -1,7 +1,9 @@
 // The real extension, and https sites under public names with a strict policy, which know nothing of tabmux.
 
 import { once } from "node:events";
+import fs from "node:fs";
 import https from "node:https";
+import path from "node:path";
 import { eventually, openWorld, run } from "./harness.mjs";
 
 export const SHOP = "https://shop.example";
@@ -37,6 +39,16 @@ export async function choose(popup, name) {
   await popup.getByRole("button", { name, pressed: true }).waitFor();
 }
 
+/** Rewrites the extension's folder as an upgrade would. The new code gives each tab the title "Upgraded". */
+export function writeNextBuild(world) {
+  const fileOf = (name) => path.join(world.folders[0], name);
+  const { build } = JSON.parse(fs.readFileSync(fileOf("pairing.json")));
+  for (const name of ["worker.js", "relay.js", "pairing.json"]) {
+    const text = fs.readFileSync(fileOf(name), "utf8").replaceAll(build, "next");
+    fs.writeFileSync(fileOf(name), text.replace("title: document.title", "title: 'Upgraded'"));
+  }
+}
+
 async function serveSites(t, files) {
   const args = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=example -keyout - -out -";
   const { stdout: pem } = await run("openssl", args.split(" "));
@@ -55,9 +67,7 @@ export async function openShop(t, { isNative = false, others = [], ...options } 
   const hosts = `--host-resolver-rules=MAP *.example 127.0.0.1:${await serveSites(t, files)}`;
   const flags = [hosts, "--no-proxy-server", "--ignore-certificate-errors", ...(isNative ? ["--enable-features=WebMCP"] : [])];
   const world = await openWorld(t, { approved: false, flags, extensions: ["tabmux", ...others], ...options });
-  const { context } = world;
-  const settings = await context.newPage();
-  await settings.goto("chrome://extensions");
+  let settings = await visit("chrome://extensions");
   const manage = (action, ...values) => settings.evaluate(([action, values]) => globalThis.chrome.developerPrivate[action](...values), [action, values]);
   await manage("updateProfileConfiguration", { inDeveloperMode: true });
   const { id } = await eventually("it is loaded", async () => (await manage("getExtensionsInfo")).find(({ name }) => name === "tabmux"));
@@ -67,7 +77,7 @@ export async function openShop(t, { isNative = false, others = [], ...options } 
   async function popupOf(page) {
     // No test can answer the browser's own question, and this answers it beforehand.
     await manage("addHostPermission", id, patternOf(page.url()));
-    const popup = await context.newPage();
+    const popup = await world.context.newPage();
     await popup.setViewportSize({ width: 360, height: 300 });
     await popup.goto(`chrome-extension://${id}/popup.html`);
     await page.bringToFront();
@@ -80,7 +90,7 @@ export async function openShop(t, { isNative = false, others = [], ...options } 
   }
 
   async function visit(url) {
-    const page = await context.newPage();
+    const page = await world.context.newPage();
     await page.goto(url);
     return page;
   }
@@ -95,7 +105,13 @@ export async function openShop(t, { isNative = false, others = [], ...options } 
     return { page, popup };
   }
 
+  const { restartBrowser } = world;
   return Object.assign(world, {
+    async restartBrowser() {
+      await restartBrowser();
+      settings = await visit("chrome://extensions");
+    },
+    setEnabled: (isOn) => settings.evaluate(([id, isOn]) => globalThis.chrome.management.setEnabled(id, isOn), [id, isOn]),
     files,
     visit,
     popupOf,
@@ -104,7 +120,7 @@ export async function openShop(t, { isNative = false, others = [], ...options } 
     patternOf,
     tabs: async () => (await world.status()).providers.filter(({ connected }) => connected),
     async stopWorker() {
-      const session = await context.newCDPSession(settings);
+      const session = await world.context.newCDPSession(settings);
       await session.send("ServiceWorker.enable");
       const stopped = new Promise((resolve) => {
         session.on("ServiceWorker.workerVersionUpdated", ({ versions }) => versions.some(({ runningStatus }) => runningStatus === "stopped") && resolve());

@@ -29,7 +29,7 @@ function standingOf(origin, tab) {
   if (!tab?.page || (tab.page.needsReload && !tab.state)) return ["needs a reload", "warn", "This tab was loaded before its site was connected. ", reload];
   if (!tab.state && tab.page.tools.length > 0) return ["connecting", "dim"];
   if (!tab.state) return ["no tools", "dim", "This page offers no WebMCP tools now. Agents can still read it, if you turn that on below."];
-  if (tab.state.status === "standby") return ["serves no session", "warn", `${tab.choice.claim ? "Its session has ended" : "It has lost its session, as when another tab takes that"}. Choose who may use it.`];
+  if (tab.state.status === "standby") return ["serves no session", "warn", `${tab.choice.claim ? "Its session has ended" : "It has not been given to a session, or another tab has taken that"}. Choose who may use it.`];
   if (tab.state.status !== "connected") return ["connecting", "dim"];
   return ["connected", "good", "Agents know this tab as ", code(tab.state.client ?? ""), ".", ...(tab.page.needsReload ? [" The site's own tools need a reload. ", reload] : [])];
 }
@@ -58,13 +58,17 @@ function whoSection({ choice: { claim, shared }, sessions }) {
 }
 
 /** @param {string} origin @param {Site} site */
-function siteSection(origin, { changes, inspects }) {
+function siteSection(origin, { changes, inspects, newTabsWait }) {
+  const sharing = choice("New tabs serve", origin, [
+    ["Every session", !newTabsWait, { set: { newTabsWait: false } }],
+    ["Nobody", newTabsWait, { set: { newTabsWait: true } }],
+  ]);
   const changing = choice("Changes", origin, CHANGES.map(([value, text]) => [text, changes === value, { set: { changes: value } }]));
   const inspecting = choice("Agents may read its text and console", origin, [
     ["Off", !inspects, { set: { inspects: false } }],
     ["On", inspects, { set: { inspects: true } }],
   ]);
-  return having(element("section", "choices", changing, inspecting), { "data-key": "site" });
+  return having(element("section", "choices", sharing, changing, inspecting), { "data-key": "site" });
 }
 
 /** @param {TabView} tab */

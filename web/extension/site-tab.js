@@ -13,6 +13,7 @@ const REPORT = /^\{"type":"(ack|progress|result|lost)","id":"([^"]*)"(,"ok":true
 const CALLS_KEPT = 8;
 
 export class SiteTab {
+  /** Holds only for the records of 0.2.0, which left it open until the person chose. */
   shared = true;
   /** The broker finds a dev server's project by itself. */
   project = undefined;
@@ -49,7 +50,7 @@ export class SiteTab {
     this.origin = origin;
     this.#port = port;
     this.#site = site;
-    this.#identity = identityOf(tabId, origin, port.name);
+    this.#identity = identityOf(tabId, origin, port.name, !site.newTabsWait);
     this.#onChange = onChange;
     this.#updateBadge = badgeFor(tabId, () => {
       if (this.#isOver) return "none";
@@ -113,7 +114,7 @@ export class SiteTab {
     this.#isOver = true;
     if (isForGood) this.#connection?.leave();
     else this.#connection?.unload();
-    if (isForGood) this.#identity.choose(SERVE_ALL);
+    if (isForGood) this.#identity.forget();
     this.#updateBadge(true);
   }
 

@@ -15,7 +15,7 @@ export function patternOf(origin) {
 const storedSites = async () => /** @type {any} */ (await chrome.storage.local.get("sites")).sites ?? {};
 
 /** @type {Site} */
-export const NEW_SITE = { changes: "ask", inspects: false };
+export const NEW_SITE = { changes: "ask", inspects: false, newTabsWait: false };
 
 /** @param {string} origin @param {Partial<Site> | null} settings Null forgets the site. */
 export async function storeSite(origin, settings) {
@@ -23,6 +23,16 @@ export async function storeSite(origin, settings) {
   await chrome.storage.local.set({ sites: settings ? { ...others, [origin]: { ...before, ...settings } } : others });
   // A wider grant than the one that we asked for can't be given back.
   if (!settings) await chrome.permissions.remove({ origins: [patternOf(origin)] }).catch(() => {});
+}
+
+/**
+ * Adds `newTabsWait` to the sites that 0.2.0 stored.
+ * @param {string[]} origins Those whose new tabs must wait.
+ */
+export async function migrateSites(origins) {
+  for (const [origin, { newTabsWait }] of Object.entries(await storedSites())) {
+    if (newTabsWait === undefined) await storeSite(origin, { newTabsWait: origins.includes(origin) });
+  }
 }
 
 /** @returns {chrome.scripting.RegisteredContentScript[]} */

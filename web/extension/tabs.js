@@ -13,6 +13,11 @@ export async function loadTabs() {
   for (const [key, record] of Object.entries(await chrome.storage.session.get(null))) tabRecords.set(key, /** @type {TabRecord} */ (record));
 }
 
+/** The sites that have a tab which does not serve every session. */
+export function sitesWithUnsharedTabs() {
+  return [...tabRecords].filter(([, { choice }]) => choice.shared === false).map(([key]) => key.split(" ")[1]);
+}
+
 /** Listening for closed tabs would wake the worker for each, so this looks now and then. */
 export async function forgetClosedTabs() {
   const open = new Set((await chrome.tabs.query({})).map(({ id }) => id));
@@ -38,17 +43,22 @@ export function renumberTab(now, before) {
  * @param {number} tabId
  * @param {string} origin
  * @param {string} instance
+ * @param {boolean} shared Whether it serves every session, if it has no record yet.
  */
-export function identityOf(tabId, origin, instance) {
+export function identityOf(tabId, origin, instance, shared) {
   const key = `${tabId} ${origin}`;
   const identity = {
-    ...(tabRecords.get(key) ?? { tab: randomId(), choice: /** @type {Choice} */ ({ claim: null, shared: null }) }),
+    ...(tabRecords.get(key) ?? { tab: randomId(), choice: /** @type {Choice} */ ({ claim: null, shared }) }),
     instance,
     after: undefined,
     /** @param {Choice} choice */
     choose(choice) {
       identity.choice = choice;
       keep(key, { tab: identity.tab, choice });
+    },
+    forget() {
+      tabRecords.delete(key);
+      chrome.storage.session.remove(key);
     },
     renew() {
       identity.tab = randomId();

@@ -5,7 +5,12 @@
 /** @import { Choice } from "../script/records.js" */
 
 /**
- * @typedef {{changes: "allow" | "ask" | "deny", inspects: boolean}} Site What the person has chosen for a site.
+ * @typedef {object} Site What the person has chosen for a site.
+ * @property {"allow" | "ask" | "deny"} changes
+ * @property {boolean} inspects
+ * @property {boolean} newTabsWait A tab with no record serves nobody. Giving a tab to one session sets this, as
+ *   the browser does not say which tab a duplicated, reopened or restored one comes from.
+ *
  * @typedef {{tab: string, choice: Choice}} TabRecord What a browser tab is to the broker, on one site.
  *
  * @typedef {{tools: Tool[], presence: Presence, needsReload: boolean, title: string, path: string}} Page

@@ -1,10 +1,10 @@
 // The service worker: joins each connected tab to the broker, and serves the popup. Only a connected
 // tab keeps it running.
 
-/** @import { View, Wish } from "./types.js" */
+/** @import { Site, View, Wish } from "./types.js" */
 import { SiteTab } from "./site-tab.js";
-import { NEW_SITE, loadSites, sites, storeSite } from "./sites.js";
-import { forgetClosedTabs, loadTabs, renumberTab } from "./tabs.js";
+import { NEW_SITE, loadSites, migrateSites, sites, storeSite } from "./sites.js";
+import { forgetClosedTabs, loadTabs, renumberTab, sitesWithUnsharedTabs } from "./tabs.js";
 import { finishUpgrade, upgradeIfDue } from "./upgrade.js";
 
 /** The browser stops a worker that has called none of its functions for 30 s. */
@@ -65,6 +65,8 @@ function serveRelay(port) {
 function servePopup(port) {
   const [tabId, origin] = JSON.parse(port.name);
   const tab = () => [siteTabs.get(tabId)].find((tab) => tab?.origin === origin);
+  /** @param {Partial<Site> | null} settings */
+  const store = (settings) => storeSite(origin, settings).then(applySites);
   let [error, isDue] = ["", false];
   const show = () => {
     // A run of calls is drawn a few times a second.
@@ -80,8 +82,13 @@ function servePopup(port) {
   port.onDisconnect.addListener(() => popups.delete(show));
   port.onMessage.addListener(async (/** @type {Wish} */ wish) => {
     error = "";
-    if ("serve" in wish) await tab()?.serve(wish.serve).catch(({ message }) => (error = message));
-    else inTurn(() => storeSite(origin, "disconnect" in wish ? null : "set" in wish ? wish.set : NEW_SITE).then(applySites));
+    if ("serve" in wish) {
+      // The site is stored first, so that no copy of the tab can open in between.
+      await inTurn(() => wish.serve && sites.has(origin) && store({ newTabsWait: true }));
+      await tab()?.serve(wish.serve).catch(({ message }) => (error = message));
+    } else {
+      inTurn(() => store("disconnect" in wish ? null : "set" in wish ? wish.set : NEW_SITE));
+    }
     show();
   });
   inTurn(() => popups.add(show));
@@ -96,4 +103,5 @@ chrome.tabs.onReplaced.addListener((now, before) => inTurn(() => renumberTab(now
 chrome.runtime.onInstalled.addListener(() => {});
 setInterval(() => siteTabs.size > 0 && inTurn(forgetClosedTabs).then(upgrade), CHORES_EVERY);
 setTimeout(upgrade, CALLS_KNOWN_AFTER);
+inTurn(() => migrateSites(sitesWithUnsharedTabs()));
 inTurn(applySites);
