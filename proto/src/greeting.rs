@@ -7,6 +7,7 @@ use interprocess::local_socket::Stream;
 use serde::{Deserialize, Serialize};
 
 use crate::frame::{self, Frame, Seq};
+use crate::{VERSION, is_newer};
 
 /// The oldest and the newest link version that this release speaks.
 pub const LINK_VERSIONS: [u32; 2] = [1, 1];
@@ -78,7 +79,7 @@ pub struct Welcome {
     pub pid: u32,
     /// A service manager runs this broker, so no shim may replace it.
     pub managed: bool,
-    /// It has taken note of [`Flags::read_only`], which an earlier broker would ignore.
+    /// Repeats [`Flags::read_only`]. A running 0.2.0 shim with that flag gives up without it.
     #[serde(
         default,
         rename = "readOnly",
@@ -92,6 +93,19 @@ pub struct Welcome {
         skip_serializing_if = "Option::is_none"
     )]
     pub attached_to: Option<String>,
+}
+
+impl Welcome {
+    /// Fails if the broker is of an earlier release than this program, which must then not use it.
+    pub fn check_version(&self) -> io::Result<()> {
+        if !is_newer(VERSION, &self.version) {
+            return Ok(());
+        }
+        Err(io::Error::other(format!(
+            "broker {} is running, but this is {VERSION}; run `tabmux restart`",
+            self.version
+        )))
+    }
 }
 
 /// A shim's note on the viewer that it opened.
@@ -119,7 +133,7 @@ pub struct Farewell {
 pub fn greet(mut link: &Stream, session: Option<(&SessionHello, &[u8])>) -> io::Result<Admission> {
     let greeting = Greeting {
         link: LINK_VERSIONS,
-        version: crate::VERSION.to_owned(),
+        version: VERSION.to_owned(),
         session: session.map(|(hello, _)| hello.clone()),
     };
     let mut opening = Frame::Greeting(&serde_json::to_vec(&greeting)?).encode();

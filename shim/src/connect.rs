@@ -10,7 +10,7 @@ use std::{env, io, thread};
 use interprocess::local_socket::Stream;
 use tabmux_proto::greeting::{self, Admission, SessionHello};
 use tabmux_proto::home::{Home, START_LOCK, at};
-use tabmux_proto::{FAILED_STARTS, VERSION, is_newer, os, random_hex};
+use tabmux_proto::{FAILED_STARTS, os, random_hex};
 
 /// Longer than it takes to hand over or to replace a silent broker, and shorter than the 30 s
 /// that Claude Code waits.
@@ -137,24 +137,14 @@ impl Connector {
             return not_yet("a broker is starting or running, but does not listen here");
         };
         match greeting::greet(&link, Some((&self.hello, checkpoint))) {
-            Ok(Admission::Welcome(broker)) if self.hello.flags.read_only && !broker.read_only => {
-                let why = format!(
-                    "broker {} does not know --read-only; run `tabmux restart`",
-                    broker.version
-                );
-                if broker.managed || !is_newer(VERSION, &broker.version) {
-                    return Err(io::Error::other(why));
+            Ok(Admission::Welcome(broker)) => match broker.check_version() {
+                Ok(()) => Ok(Attempt::Linked(link)),
+                Err(outdated) if broker.managed => Err(outdated),
+                Err(outdated) => {
+                    drop(link);
+                    launch(None).map(|()| Attempt::NotYet(outdated.to_string()))
                 }
-                drop(link);
-                launch(None).map(|()| Attempt::NotYet(why))
-            }
-            Ok(Admission::Welcome(broker)) => {
-                if is_newer(VERSION, &broker.version) && !broker.managed {
-                    // The session works with the old broker meanwhile, so its handshake never waits.
-                    thread::spawn(|| launch(None).map_err(crate::warn));
-                }
-                Ok(Attempt::Linked(link))
-            }
+            },
             Ok(Admission::Refused {
                 reason,
                 retry: true,

@@ -34,6 +34,7 @@ mod schema;
 mod setup;
 #[cfg(target_os = "linux")]
 mod soak;
+mod stored;
 #[cfg(unix)]
 mod unix;
 mod upgrades;

@@ -43,10 +43,10 @@ fn no_command_there_changes_anything_here_and_a_newer_shim_replaces_nothing() {
     );
     assert!(tab_of(&world, OTHER).is_err());
 
-    far.bin = far.install("newer", "9.9.9");
     let (mut agent, _tab) = (far.agent(), tab_of(&world, ORIGIN));
     assert_has(&agent.call_failing("write", json!({})), "paused");
-    assert!(far.tabmux(&["launch", "--upgrade"]).ok);
+    far.bin = far.install("newer", "9.9.9");
+    assert_has(&far.tabmux(&["launch", "--upgrade"]).err, "tabmux restart");
     assert_eq!((world.broker_pid(), far.broker_pid()), brokers);
     assert!(far.tabmux(&["stop"]).ok);
     link.await_line("Attached ");

@@ -1,4 +1,4 @@
-//! Replacing the broker, and keeping faith with shims of the first release.
+//! Replacing the broker, and the shims that carry on under the next one.
 
 use std::io::Write;
 
@@ -64,7 +64,7 @@ fn a_newer_shim_replaces_the_broker_once_under_fifty_sessions_and_an_older_one_n
     // The old shims would start the old program, so the successor has to be first in line.
     world.bin = world.install("new", "9.0.0");
     assert_has(&world.tabmux(&["status"]).out, "Run `tabmux restart`");
-    let _newer = [world.agent(), world.agent(), world.agent()];
+    let _newer = [world.shim(&[]), world.shim(&[]), world.shim(&[])];
     eventually("the broker is leaving", || {
         world.broker_log().contains("leaving").then_some(())
     });
@@ -96,119 +96,105 @@ fn a_shim_whose_files_were_replaced_starts_the_new_broker() {
     );
 }
 
-/// Plays a shim of the first release that resumes, from bytes that must never be regenerated.
 #[test]
-fn the_greeting_and_the_checkpoint_of_the_first_release_still_resume_a_session() {
-    let world = World::new();
-    world.write(
-        "home/state/tools.json",
-        include_str!("../fixtures/tools-1.json"),
-    );
-    let _starts_the_broker = world.agent_with(&["--only", "cellucid"]);
+#[cfg(not(target_os = "macos"))]
+fn a_newer_shim_or_command_replaces_the_broker_before_it_uses_one() {
+    let mut world = World::new();
+    world.bin = world.install("old", "0.0.1");
+    let mut agent = world.agent();
+    let id = agent.id();
+    let uses: [&dyn Fn(&World); 5] = [
+        &|world| drop(world.agent()),
+        &|world| assert!(world.tabmux(&["pause"]).ok),
+        &|world| assert!(world.tabmux(&["deny", "https://other.test"]).ok),
+        &|world| assert!(world.tabmux(&["open", "--no-browser"]).ok),
+        &|world| assert!(world.tabmux(&["log"]).ok),
+    ];
+    for (number, use_broker) in uses.into_iter().enumerate() {
+        let version = format!("9.0.{number}");
+        world.bin = world.install("new", &version);
+        use_broker(&world);
+        assert_eq!(world.status()["broker"]["version"], version);
+    }
+    assert_eq!(agent.id(), id);
+}
+
+#[test]
+#[cfg(not(target_os = "macos"))]
+fn a_newer_shim_or_command_says_that_a_services_broker_needs_a_restart() {
+    let mut world = World::new();
+    world.bin = world.install("old", "0.0.1");
+    let mut serve = world.command(world.program("tabmux"));
+    let mut broker = serve.args(["serve", "--managed"]).spawn().unwrap();
+    world.status_when("it listens", |status| status["broker"].is_object());
+
+    world.bin = world.install("new", "9.0.0");
+    let shim = Ran::from(&mut world.shim_command(&[]));
+    for ran in [shim, world.tabmux(&["pause"])] {
+        assert!(!ran.ok);
+        assert_has(
+            &ran.err,
+            "broker 0.0.1 is running, but this is 9.0.0; run `tabmux restart`",
+        );
+    }
+    assert_eq!(world.broker_pid(), broker.id());
+    assert!(world.tabmux(&["stop"]).ok);
+    broker.wait().unwrap();
+}
+
+/// Plays a shim that resumes with these bytes, and gives its welcome and the answer to `tools/list`.
+fn resume(world: &World, checkpoint: &[u8]) -> (Value, Value) {
     let mut link = world.home().connect().unwrap().unwrap();
-    let checkpoint = include_str!("../fixtures/checkpoint-1.json")
-        .replace("47825", &world.session_port(4).to_string());
-    let list = br#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#;
     for frame in [
         Frame::Greeting(include_bytes!("../fixtures/greeting-1.json")),
-        Frame::Checkpoint(checkpoint.as_bytes()),
+        Frame::Checkpoint(checkpoint),
         Frame::Unknown,
         Frame::Line {
             seq: 9,
             sightings: 1,
-            text: list,
+            text: br#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#,
         },
     ] {
         link.write_all(&frame.encode()).unwrap();
     }
-    let mut said = Vec::new();
-    while said.len() < 3 {
-        match Frame::decode(&frame::read_body(&mut link).unwrap()).unwrap() {
-            Frame::Admission(json) => {
-                said.push((0, serde_json::from_slice::<Value>(json).unwrap()))
-            }
-            Frame::Output { settles, text } => {
-                said.push((settles, serde_json::from_slice(text).unwrap()))
-            }
-            _ => {}
-        }
-    }
-    let welcome = &said[0].1["welcome"];
-    assert!(
-        welcome["link"] == 1
-            && welcome["version"].is_string()
-            && welcome["pid"].is_u64()
-            && welcome["managed"] == false
-    );
-    assert_eq!(said[1].1["params"]["requestId"], "tabmux-0123456789abcdef");
-    assert_eq!(
-        (said[2].0, &said[2].1["result"]["tools"][4]["name"]),
-        (9, &json!("notes_read"))
-    );
-    assert_eq!(
-        said[2].1["result"]["tools"][4].get("title"),
-        None,
-        "the session speaks 2025-03-26"
-    );
-
+    let body = frame::read_body(&mut link).unwrap();
+    let Frame::Admission(admission) = Frame::decode(&body).unwrap() else {
+        panic!("the broker did not begin with an admission")
+    };
+    let mut admission: Value = serde_json::from_slice(admission).unwrap();
+    let answer = answer_to(&mut link, 9);
     let status = world.status();
-    let session = items(&status["sessions"])
-        .iter()
-        .find(|session| session["id"] == "0a1b2c3d")
-        .unwrap();
-    assert_eq!(
-        (&session["port"], &session["agent"]["name"]),
-        (&json!(world.session_port(4)), &json!("claude-code"))
-    );
-    assert_eq!(
-        (&session["host"]["app"], &session["lastAgentCallAt"]),
-        (&json!("kitty"), &json!("2026-12-25T10:00:05.000Z"))
-    );
+    let is_it = |session: &&Value| session["id"] == "0a1b2c3d";
+    let session = items(&status["sessions"]).iter().find(is_it).unwrap();
+    assert_eq!(session["agent"]["name"], "claude-code");
+    (admission["welcome"].take(), answer)
 }
 
+/// The fixtures are what running shims send, so they must never be regenerated.
 #[test]
-fn a_checkpoint_with_values_from_a_later_release_loses_only_those() {
-    let world = World::new();
-    world.write(
-        "home/state/tools.json",
-        include_str!("../fixtures/tools-1.json"),
-    );
-    let _starts_the_broker = world.agent_with(&["--only", "cellucid"]);
-    let mut link = world.home().connect().unwrap().unwrap();
-    let mut checkpoint: Value =
+fn a_checkpoint_of_another_release_keeps_the_agents_handshake() {
+    let earlier: Value =
         serde_json::from_str(include_str!("../fixtures/checkpoint-1.json")).unwrap();
-    checkpoint["host"]["kind"] = "remote".into();
-    checkpoint["mcp"]["listed"][0] = "2099-01-01".into();
-    checkpoint["router"]["worked"] = json!([7, checkpoint["router"]["worked"][0]]);
-    checkpoint["router"]["port"] = world.session_port(4).into();
-    let greeting = Frame::Greeting(include_bytes!("../fixtures/greeting-1.json"));
-    link.write_all(
-        &[
-            greeting.encode(),
-            Frame::Checkpoint(checkpoint.to_string().as_bytes()).encode(),
-        ]
-        .concat(),
-    )
-    .unwrap();
-    let kept: Value = loop {
-        if let Frame::Checkpoint(kept) =
-            Frame::decode(&frame::read_body(&mut link).unwrap()).unwrap()
-        {
-            break serde_json::from_slice(kept).unwrap();
-        }
-    };
-    assert_eq!(
-        kept["router"]["worked"][0],
-        checkpoint["router"]["worked"][1]
-    );
-    for path in [
-        "/mcp/agent",
-        "/mcp/handshake",
-        "/mcp/listens",
-        "/router/port",
-        "/router/claim",
-        "/router/renamed",
-    ] {
-        assert_eq!(kept.pointer(path), checkpoint.pointer(path), "{path}");
+    let mut later = earlier.clone();
+    later["host"]["kind"] = "remote".into();
+    later["mcp"]["listed"][0] = "2099-01-01".into();
+    later["router"] = json!([7]);
+    for checkpoint in [earlier, later] {
+        let world = World::new();
+        let _starts_the_broker = world.agent_with(&["--only", "cellucid"]);
+        let mut tab = Tab::connect(Kind::Hub, world.hub_port(), ORIGIN, "tab").unwrap();
+        tab.register(
+            json!([{ "name": "read", "title": "Read", "inputSchema": { "type": "object" } }]),
+        );
+        let (welcome, answer) = resume(&world, checkpoint.to_string().as_bytes());
+        assert!(
+            welcome["link"] == 1
+                && welcome["version"].is_string()
+                && welcome["pid"].is_u64()
+                && welcome["managed"] == false
+        );
+        let tool = items(&answer["result"]["tools"]).last().unwrap();
+        assert_eq!(tool["name"], "read");
+        assert_eq!(tool.get("title"), None, "the session speaks 2025-03-26");
     }
 }

@@ -5,10 +5,11 @@ use tabmux_core::model::Source;
 use tabmux_core::rules::Action;
 use tabmux_daemon::config::edit::{self, Edit, Verdict};
 use tabmux_daemon::config::{Config, rules};
-use tabmux_daemon::control::{Command, Control};
+use tabmux_daemon::control::Command;
 use tabmux_proto::home::Home;
 
 use super::print::say;
+use crate::launch;
 
 /// Without an origin, the verdict is on dev servers. With `changes`, it may be an app's name instead.
 pub fn run(
@@ -38,7 +39,7 @@ pub fn run(
     } else {
         "already"
     };
-    let reloaded = Control::open(home)
+    let reloaded = launch::running(home)
         .and_then(|broker| broker.map_or(Ok(()), |b| b.ask(&Command::ReloadOrigins)));
     reloaded
         .context("the config is saved, but the broker has not taken it up; run `tabmux restart`")?;

@@ -1,7 +1,7 @@
 //! `tabmux attach`, and the `tabmux bridge` that it runs on the other machine.
 
 use std::io::{self, IsTerminal};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::Arc;
 use std::{env, path::Path};
 
@@ -65,13 +65,7 @@ pub fn ensure_not_attached(home: &Home) -> Result<()> {
 
 pub fn run(home: Home, args: Args) -> Result<()> {
     ensure_not_attached(&home)?;
-    launch::upgrade(&home)?;
-    let broker = launch::ensure(&home)?.broker;
-    ensure!(
-        !tabmux_proto::is_newer(tabmux_proto::VERSION, &broker.version),
-        "the running broker is only {}; run `tabmux restart`",
-        broker.version
-    );
+    launch::ensure(&home)?;
     let variable = |&name: &&str| Some((name.to_owned(), env::var(name).ok()?));
     let machine = Machine {
         // A machine could give itself another's name, so only what the person typed counts.
@@ -100,13 +94,13 @@ pub fn run(home: Home, args: Args) -> Result<()> {
 
 /// Does as a shim does. This process may outlive the release that it is of, so it starts none itself.
 fn start_broker(home: &Home, program: &Path) -> Result<()> {
-    let _turn = store::lock(home, START_LOCK)?;
+    let turn = store::lock(home, START_LOCK)?;
     if home.connect()?.is_some() {
         return Ok(());
     }
     let launched = Command::new(program)
         .arg("launch")
-        .stdin(Stdio::null())
+        .stdin(turn.try_clone()?)
         .output()?;
     let said = String::from_utf8_lossy(&launched.stderr);
     ensure!(

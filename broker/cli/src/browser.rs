@@ -2,7 +2,7 @@
 
 use std::env;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tabmux_proto::home::Home;
 
 use super::print::say;
@@ -11,7 +11,7 @@ use tabmux_daemon::control::Command;
 
 pub fn open_status_page(home: &Home, no_browser: bool) -> Result<()> {
     let address: String = launch::ensure(home)?.ask(&Command::StatusPage)?;
-    let (lasting, once) = part(&address);
+    let (lasting, once) = part(&address).context("the status page's address has no ticket")?;
     say(lasting);
     if no_browser {
         return Ok(());
@@ -27,12 +27,11 @@ pub fn open_status_page(home: &Home, no_browser: bool) -> Result<()> {
 }
 
 /// Parts `PAGE?TICKET#SECRET` into the address with the secret, for the person, and the one with the
-/// ticket, for the browser's command line. An older broker gives no ticket.
-fn part(address: &str) -> (String, &str) {
-    match (address.split_once('?'), address.split_once('#')) {
-        (Some((page, _)), Some((once, secret))) => (format!("{page}#{secret}"), once),
-        _ => (address.to_owned(), address),
-    }
+/// ticket, for the browser's command line.
+fn part(address: &str) -> Option<(String, &str)> {
+    let (once, secret) = address.split_once('#')?;
+    let (page, _) = once.split_once('?')?;
+    Some((format!("{page}#{secret}"), once))
 }
 
 /// Returns whether a browser was asked to show the page.

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, bail};
+use tabmux_proto::FAILED_STARTS;
 use tabmux_proto::home::{HOME_VARIABLE, Home, START_LOCK};
-use tabmux_proto::{FAILED_STARTS, VERSION, is_newer};
 
 use tabmux_daemon::config::Config;
 use tabmux_daemon::control::Control;
@@ -39,9 +39,6 @@ pub enum Ending {
 /// `tabmux launch`: sees to it that a shim has a broker that answers. The shim holds the start lock
 /// until this returns, so a pause here holds back every shim, of whatever release.
 pub fn for_shim(home: &Home) -> Result<()> {
-    // A shim of the first release takes the lock with it if it is killed, and then it is free for us.
-    let turn = home.lock_file(START_LOCK)?;
-    let _ = turn.try_lock();
     if holder::exists(home) {
         match Control::open_with(home, Patience::UTMOST).map_err(|error| error.downcast()) {
             Ok(None) => {}
@@ -122,10 +119,18 @@ fn spawn(home: &Home) -> Result<()> {
     }
 }
 
-/// The running broker, which is started if there is none.
+/// The running broker, for a command to use. One of an earlier release is replaced first.
+pub fn running(home: &Home) -> Result<Option<Control>> {
+    match Control::open(home)? {
+        Some(old) if old.broker.check_version().is_err() => upgrade(home),
+        found => Ok(found),
+    }
+}
+
+/// The same, but a broker is started if there is none.
 pub fn ensure(home: &Home) -> Result<Control> {
     let _turn = take_turn(home)?;
-    Control::open(home)?.map_or_else(|| start_and_meet(home), Ok)
+    replace_if_outdated(home)?.map_or_else(|| start_and_meet(home), Ok)
 }
 
 /// Replaces the broker, or starts one. Also gives why the old one had to be killed, if so.
@@ -196,14 +201,22 @@ fn end(home: &Home, silent: &Silent) -> Result<bool> {
 }
 
 /// Replaces a broker that is older than this program. Of many that try at once, only the first finds one.
-pub fn upgrade(home: &Home) -> Result<()> {
+pub fn upgrade(home: &Home) -> Result<Option<Control>> {
     let _turn = take_turn(home)?;
-    let is_outdated = |old: &Control| is_newer(VERSION, &old.broker.version) && !old.broker.managed;
-    Control::open(home)?
-        .filter(is_outdated)
-        .map(|old| replace(home, Some(old)))
-        .transpose()
-        .map(drop)
+    replace_if_outdated(home)
+}
+
+/// Fails if an older broker remains, as a service's does. The caller holds the start lock.
+fn replace_if_outdated(home: &Home) -> Result<Option<Control>> {
+    let control = match Control::open(home)? {
+        None => return Ok(None),
+        Some(old) if old.broker.check_version().is_err() && !old.broker.managed => {
+            replace(home, Some(old))?
+        }
+        Some(control) => control,
+    };
+    control.broker.check_version()?;
+    Ok(Some(control))
 }
 
 /// Has the broker leave for a bridge, and gives the start lock, for which its sessions then wait.

@@ -274,7 +274,7 @@ fn run(command: Command) -> Result<bool> {
             clap_complete::generate(shell, &mut Cli::command(), "tabmux", &mut script);
             print::say(String::from_utf8_lossy(&script).trim_end());
         }
-        Command::Launch { upgrade: true } => launch::upgrade(&home)?,
+        Command::Launch { upgrade: true } => drop(launch::upgrade(&home)?),
         Command::Launch { upgrade: false } => launch::for_shim(&home)?,
     }
     Ok(true)

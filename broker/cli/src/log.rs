@@ -7,13 +7,14 @@ use anyhow::Result;
 use tabmux_proto::home::Home;
 
 use super::print::{self, say, short_path};
+use crate::launch;
 use tabmux_core::status::CallRecord;
 use tabmux_core::text::{label, printable};
 use tabmux_daemon::call_log::CallLog;
 use tabmux_daemon::control::{Command, Control};
 
 pub fn run(home: &Home, follow: bool, json: bool) -> Result<()> {
-    let mut broker = Control::open(home)?;
+    let mut broker = launch::running(home)?;
     let mut calls: Vec<CallRecord> = match &broker {
         Some(broker) => broker.ask(&Command::Log {
             after: 0,

@@ -1,17 +1,18 @@
 //! `tabmux pause` and `tabmux resume`.
 
 use anyhow::{Context, Result};
-use tabmux_daemon::control::{Command, Control};
+use tabmux_daemon::control::Command;
 use tabmux_daemon::pause;
 use tabmux_proto::home::Home;
 
 use super::print::say;
+use crate::launch;
 
 pub fn run(home: &Home, is_on: bool) -> Result<()> {
     crate::attach::ensure_not_attached(home)?;
     // The file comes first, so that a broker which starts meanwhile can't miss it.
     pause::set(home, is_on)?;
-    let told = Control::open(home)
+    let told = launch::running(home)
         .and_then(|broker| broker.map_or(Ok(()), |broker| broker.ask(&Command::ReloadPause)));
     told.context(match is_on {
         true => "changes are NOT paused, though they will be under the next broker",

@@ -1,18 +1,17 @@
 //! Which state folder is this computer's, on Linux.
 //!
-//! A folder is named after the host, because that is where systemd's `%H` and 0.1.0's shims look.
+//! A folder is named after the host, because that is where systemd's `%H` looks.
 //! But a name can change, so the folder holds the identity of the computer that uses it, and a new
 //! name becomes a link to it. Failing at any of that leaves the name to decide.
 
 use std::os::unix::fs::{MetadataExt, symlink};
-use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::{check_private, create_private_folder};
-use crate::home::{BROKER_LOCK, PAUSED, SERVICE, START_LOCK};
+use crate::home::{BROKER_LOCK, PAUSED, SERVICE};
 
 /// In a state folder: the identity of the computer that used it last.
 const IDENTITY: &str = "computer";
@@ -23,16 +22,11 @@ pub fn state_folder(root: &Path) -> PathBuf {
     let Some(computer) = Computer::this(root) else {
         return named;
     };
-    let folder = if computer.has(&named) {
+    if computer.has(&named) {
         named
     } else {
         computer.settle(named)
-    };
-    // A shim that is running `tabmux launch` waits in the folder of the name that it started under.
-    if let Some(awaited) = computer.locked_by(&process(parent_id()), START_LOCK) {
-        let _ = computer.redirect(&awaited, &folder);
     }
-    folder
 }
 
 struct Computer<'a> {
@@ -55,7 +49,7 @@ impl<'a> Computer<'a> {
             "{}\n{} {} {}\n",
             machine.trim(),
             boot.trim(),
-            namespaces("/proc/self".as_ref()),
+            namespaces(),
             started.unwrap_or_default()
         );
         Some(Self { root, identity })
@@ -128,34 +122,9 @@ impl<'a> Computer<'a> {
 
     /// The folder that this computer is using under another name.
     fn earlier_folder(&self, named: &Path) -> Option<PathBuf> {
-        let mut others = entries(self.root);
-        others.retain(|folder| !is_same(folder, named) && !self.is_anothers(folder));
-        if let Some(marked) = others.iter().find(|folder| self.has(folder)) {
-            return Some(marked.clone());
-        }
-        // 0.1.0 marks nothing, but its broker holds a lock, and so does a shim that has lost it.
-        others.first()?;
-        let processes = entries("/proc".as_ref());
-        [BROKER_LOCK, START_LOCK].into_iter().find_map(|lock| {
-            processes
-                .iter()
-                .filter_map(|process| self.locked_by(process, lock))
-                .find(|folder| others.iter().any(|other| is_same(other, folder)))
-        })
-    }
-
-    /// The state folder in which a process has this lock open, if it is ours and of this computer.
-    fn locked_by(&self, process: &Path, lock: &str) -> Option<PathBuf> {
-        if !read(process.join("comm")).starts_with("tabmux")
-            || namespaces(process) != namespaces("/proc/self".as_ref())
-        {
-            return None;
-        }
-        entries(&process.join("fd")).into_iter().find_map(|fd| {
-            let file = fs::read_link(fd).ok().filter(|file| file.ends_with(lock))?;
-            let folder = file.parent()?;
-            is_same(folder.parent()?, self.root).then_some(self.root.join(folder.file_name()?))
-        })
+        entries(self.root)
+            .into_iter()
+            .find(|folder| !is_same(folder, named) && self.has(folder))
     }
 
     /// Makes `from` a link to the folder beside it. What was there is kept inside that folder.
@@ -176,19 +145,15 @@ impl<'a> Computer<'a> {
     }
 }
 
-/// A broker that 0.1.0 started under a new name keeps its folder and its sessions while it runs.
+/// A clone that has the same machine id may be using the folder of that name.
 fn has_broker(folder: &Path) -> bool {
     fs::File::open(folder.join(BROKER_LOCK)).is_ok_and(|lock| lock.try_lock_shared().is_err())
 }
 
-fn process(pid: u32) -> PathBuf {
-    format!("/proc/{pid}").into()
-}
-
-/// What decides which ports and which processes a process sees.
-fn namespaces(process: &Path) -> String {
-    let [net, pid] =
-        ["ns/net", "ns/pid"].map(|name| fs::read_link(process.join(name)).unwrap_or_default());
+/// What decides which ports and which processes this process sees.
+fn namespaces() -> String {
+    let [net, pid] = ["/proc/self/ns/net", "/proc/self/ns/pid"]
+        .map(|link| fs::read_link(link).unwrap_or_default());
     format!("{} {}", net.display(), pid.display())
 }
 

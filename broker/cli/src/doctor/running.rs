@@ -140,13 +140,9 @@ pub fn ports(home: &Home, config: &Config, status: &Status) -> Vec<Finding> {
 fn is_reached(home: &Home, port: u16) -> bool {
     let visit = || -> Option<bool> {
         let address: String = Control::open(home).ok()??.ask(&Command::StatusPage).ok()?;
-        let (_, ticket) = address.split('#').next()?.split_once('?').unzip();
+        let (_, ticket) = address.split('#').next()?.split_once('?')?;
         let mut hub = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok()?;
         hub.set_read_timeout(Some(Duration::from_secs(4))).ok()?;
-        // A 0.1.0 broker gives no ticket.
-        let Some(ticket) = ticket else {
-            return Some(true);
-        };
         let request = format!("GET /status?{ticket} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n\r\n");
         hub.write_all(request.as_bytes()).ok()?;
         let mut start = [0; 10];
