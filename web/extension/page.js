@@ -44,7 +44,7 @@ function startPage() {
       if (!tool) throw new Error("The page has just withdrawn this tool.");
       return tool.execute(args, context);
     };
-    say("outcome", { run }, await outcomeOf("", execute, true));
+    say("outcome", { run }, await outcomeOf("", execute));
     running.delete(run);
   });
   addEventListener(PRESENCE_EVENT, () => queueMicrotask(announce));

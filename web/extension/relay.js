@@ -21,9 +21,9 @@ async function nameOutcome(id, execute) {
     const text = String(await execute());
     const fits = text.length * 6 < MAX_POSTED || new Blob([JSON.stringify(text)]).size < MAX_POSTED;
     if (fits) return `${NAMELESS.slice(0, -2)}${JSON.stringify(id)}${text.slice(NAMELESS.length)}`;
-    return outcomeOf(id, () => "The tool ran, but its result is too large to send (the limit is 63 MiB).", false);
+    return outcomeOf(id, () => "The tool ran, but its result is too large to send (the limit is 63 MiB).");
   } catch (error) {
-    return outcomeOf(id, () => Promise.reject(error), false);
+    return outcomeOf(id, () => Promise.reject(error));
   }
 }
 

@@ -51,7 +51,7 @@ export function callsFor(findTool, send, describe = outcomeOf) {
         if (!tool) throw new Error("The page has just withdrawn this tool.");
         return tool.execute(args, { signal, progress, session });
       };
-      const outcome = await describe(id, execute, isRead);
+      const outcome = await describe(id, execute);
       if (signal.aborted) return;
       open.delete(id);
       send(outcome);

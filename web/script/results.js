@@ -78,9 +78,8 @@ function describeThrown(thrown) {
  * The `result` message for what a tool gave or threw.
  * @param {string} id
  * @param {() => unknown} execute
- * @param {boolean} takesPlainText Whether the broker is known to take a string unescaped, after the JSON.
  */
-export async function outcomeOf(id, execute, takesPlainText) {
+export async function outcomeOf(id, execute) {
   let [value, hasThrown] = [/** @type {unknown} */ (undefined), false];
   try {
     value = await execute();
@@ -91,7 +90,8 @@ export async function outcomeOf(id, execute, takesPlainText) {
   const message = (members) => JSON.stringify({ type: "result", id, ...members });
   try {
     const members = hasThrown ? { ok: false, error: describeThrown(value) } : describeReturned(value);
-    const plain = takesPlainText && "value" in members && typeof members.value === "string" && members.value;
+    // A string follows the JSON unescaped, which is faster for a large one.
+    const plain = "value" in members && typeof members.value === "string" && members.value;
     const text = plain ? `${message({ ok: true })}\0${plain}` : message(members);
     if (text.length * 3 < MAX_MESSAGE || new Blob([text]).size < MAX_MESSAGE) return text;
   } catch {
