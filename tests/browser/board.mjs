@@ -87,7 +87,7 @@ async function createRepository({ root, env, hubPort }) {
 }
 
 /** Above the harness's ports and below those of outgoing connections, so it stays free while its server restarts. */
-async function freePort() {
+export async function freePort() {
   const port = 19_000 + Math.floor(Math.random() * 1000);
   const probe = net.createServer().listen(port, "127.0.0.1");
   const isFree = await once(probe, "listening").then(() => true, () => false);
@@ -108,15 +108,15 @@ class Worktree {
     return `http://localhost:${this.port}`;
   }
 
-  async startServer(port) {
+  async startServer(port, { cwd = this.path, args: more = [] } = {}) {
     this.port = port;
-    const args = [path.join(ROOT, "node_modules/vite/bin/vite.js"), "--port", port, "--strictPort"];
-    this.server = spawn(process.execPath, args, { cwd: this.path, env: { ...this.world.env, NO_COLOR: "1" } });
+    const args = [path.join(ROOT, "node_modules/vite/bin/vite.js"), "--port", port, "--strictPort", ...more];
+    this.server = spawn(process.execPath, args, { cwd, env: { ...this.world.env, NO_COLOR: "1" } });
     this.serverClosed = once(this.server, "close");
     let printed = "";
     await new Promise((resolve, reject) => {
       for (const stream of [this.server.stdout, this.server.stderr]) {
-        stream.on("data", (chunk) => (printed += chunk).includes(`${this.address}/`) && resolve());
+        stream.on("data", (chunk) => (printed += chunk).includes(`:${port}/`) && resolve());
       }
       this.serverClosed.then(() => reject(new Error(`Vite left early: ${printed}`)));
     });

@@ -40,7 +40,7 @@ test("a stated project goes in the socket's address and nowhere else", async (t)
   for (const html of pages) {
     hub.sockets.length = hub.messages.length = 0;
     const page = await world.open(html);
-    await eventually("it has registered", () => hub.messages.length > 0 && hub.sockets.some((socket) => socket.url() === address));
+    await eventually("it has registered", () => hub.messages.length > 0 && hub.sockets.some((socket) => socket.url().replace(/loaded=\d+&/, "") === address));
     assert.doesNotMatch(hub.messages.join(), /srv/);
     await page.close();
   }

@@ -6,6 +6,8 @@ import { hasNoOrigin, isOnLoopback, pause } from "./util.js";
 
 /** The browser logs each refusal in red, so a page that is not approved asks less and less often. */
 const ASK_AGAIN = { atLeast: 2000, atMost: 15_000 };
+/** The page's server had started by now. Apps and their tests may replace `Date`. */
+const LOADED = Math.ceil(performance.timeOrigin + performance.now());
 
 /**
  * Ends early when the person comes back to the page, as they do once they have approved it.
@@ -23,10 +25,11 @@ async function pauseForApproval(waited) {
 /**
  * Finds out why a socket did not open, which a WebSocket's own error never says.
  * @param {string} host
+ * @param {string} query What the page says of where it comes from.
  * @param {boolean} wasRefused
  * @returns {Promise<Obstacle | null>}
  */
-async function findObstacle(host, wasRefused) {
+async function findObstacle(host, query, wasRefused) {
   /**
    * @param {string} path
    * @param {RequestMode} mode
@@ -40,8 +43,8 @@ async function findObstacle(host, wasRefused) {
     );
   };
   // The script is served to anyone, so asking for it logs no refusal.
-  if (await answers(wasRefused ? "/tabmux.js" : "/hello", "no-cors")) {
-    return (await answers("/hello", "cors")) ? null : "not-approved";
+  if (await answers(wasRefused ? "/tabmux.js" : `/hello${query}`, "no-cors")) {
+    return (await answers(`/hello${query}`, "cors")) ? null : "not-approved";
   }
   if (location.protocol === "https:" && navigator.vendor.startsWith("Apple")) return "safari-https";
   const name = /** @type {PermissionName} */ ("loopback-network");
@@ -69,12 +72,16 @@ export function linkTo(port, statedProject, on) {
     if (disposition === "enforce" && blockedURI.includes(`//${host}`)) blocked.add(blockedURI.split(":")[0]);
   };
 
+  const query = () => {
+    const project = statedProject();
+    return `?loaded=${LOADED}${project ? `&project=${encodeURIComponent(project)}` : ""}`;
+  };
+
   /** Resolves, when the socket has closed, to whether it was ever greeted. @returns {Promise<boolean>} */
   const converse = () =>
     new Promise((resolve) => {
       let greeted = false;
-      const project = statedProject();
-      socket = new WebSocket(`ws://${host}/${project ? `?project=${encodeURIComponent(project)}` : ""}`);
+      socket = new WebSocket(`ws://${host}/${query()}`);
       socket.onclose = socket.onerror = () => resolve(greeted);
       socket.onmessage = ({ data }) => {
         greeted = true;
@@ -98,7 +105,7 @@ export function linkTo(port, statedProject, on) {
         if (refusedAt) await pauseForApproval(Date.now() - refusedAt);
         else await pause(Math.min(50 + (Date.now() - since) / 4, 2000));
         if (turn !== mine) return;
-        const obstacle = blocked.has("ws") ? "blocked-by-csp" : await findObstacle(host, !!refusedAt);
+        const obstacle = blocked.has("ws") ? "blocked-by-csp" : await findObstacle(host, query(), !!refusedAt);
         refusedAt = obstacle === "not-approved" ? (refusedAt ?? Date.now()) : undefined;
         // A broker that is being replaced is back before it is worth a mention.
         const isNews = obstacle !== "no-broker" || Date.now() - since > 1000;

@@ -5,6 +5,9 @@ import path from "node:path";
 
 /** Browsers' developer tools pass over node_modules, so a console message keeps the page's own line. */
 const ADDRESS = "node_modules/.tabmux/tabmux.js";
+const RECORDS = "node_modules/.tabmux";
+const LOOPBACK = /^(([\w-]+\.)*localhost|127(\.\d+){3}|\[::1\])(:\d+)?$/;
+const MAX_HOSTS = 64;
 
 /**
  * @typedef {object} Options
@@ -14,17 +17,66 @@ const ADDRESS = "node_modules/.tabmux/tabmux.js";
  */
 
 /**
- * Unlike the folder's name and the port, it is the same in every worktree.
+ * A folder and those above it, the nearest first, that have a package.json.
  * @param {string} folder
+ * @returns {string[]}
+ */
+function packagesAround(folder) {
+  const parent = path.dirname(folder);
+  const above = parent === folder ? [] : packagesAround(parent);
+  return fs.existsSync(path.join(folder, "package.json")) ? [folder, ...above] : above;
+}
+
+/**
+ * Unlike the folder's name and the port, it is the same in every worktree.
+ * @param {string} root
  * @returns {string}
  */
-function packageName(folder) {
-  const file = path.join(folder, "package.json");
-  // Editors on Windows may write a byte order mark, which trim() drops.
-  const name = fs.existsSync(file) && JSON.parse(fs.readFileSync(file, "utf8").trim()).name;
-  if (name) return name;
-  const parent = path.dirname(folder);
-  return parent === folder ? "app" : packageName(parent);
+function packageName(root) {
+  for (const folder of packagesAround(root)) {
+    // Editors on Windows may write a byte order mark, which trim() drops.
+    const { name } = JSON.parse(fs.readFileSync(path.join(folder, "package.json"), "utf8").trim());
+    if (name) return name;
+  }
+  return "app";
+}
+
+/**
+ * Records on disk each host on which this process serves `root`. By that, the broker believes the folder that a page
+ * states from behind a proxy. A page can't set the Host header, so it can't have its own host recorded elsewhere.
+ * @param {string} root
+ * @param {import("vite").Logger} logger
+ */
+function hostRecords(root, logger) {
+  const folder = path.join(packagesAround(root)[0] ?? root, RECORDS);
+  const record = JSON.stringify({ pid: process.pid, root });
+  /** The least recently used first. @type {Set<string>} */
+  const files = new Set();
+  /** @param {string} file */
+  const remove = (file) => {
+    files.delete(file);
+    // Worktrees may share node_modules, and another's server may have the host by now.
+    if (fs.existsSync(file) && fs.readFileSync(file, "utf8") === record) fs.rmSync(file);
+  };
+  return {
+    /** @param {string} host */
+    add(host) {
+      if (!LOOPBACK.test(host)) return;
+      const file = path.join(folder, host.replaceAll(":", "_"));
+      try {
+        fs.mkdirSync(folder, { recursive: true });
+        fs.writeFileSync(path.join(folder, ".gitignore"), "*\n");
+        // The broker must never read half of one.
+        fs.writeFileSync(`${file}.${process.pid}`, record);
+        fs.renameSync(`${file}.${process.pid}`, file);
+        files.delete(file);
+        if (files.add(file).size > MAX_HOSTS) remove([...files][0]);
+      } catch (error) {
+        logger.warnOnce(`tabmux: behind a proxy, this app's origin must be allowed by name. ${error}`);
+      }
+    },
+    clear: () => files.forEach(remove),
+  };
 }
 
 /**
@@ -38,7 +90,9 @@ export default function tabmux({ name, port, inspect = true } = {}) {
   return {
     name: "tabmux",
     apply: "serve",
-    configureServer({ config, middlewares }) {
+    configureServer({ config, middlewares, httpServer }) {
+      const records = hostRecords(config.root, config.logger);
+      httpServer?.once("close", records.clear);
       const src = config.base + ADDRESS;
       const script = fs.readFileSync(new URL("./tabmux.js", import.meta.url));
       attrs = {
@@ -51,6 +105,7 @@ export default function tabmux({ name, port, inspect = true } = {}) {
       };
       middlewares.use((request, response, next) => {
         if (request.url !== src) return next();
+        records.add(String(request.headers.host ?? request.headers[":authority"]));
         response.writeHead(200, { "content-type": "text/javascript; charset=utf-8", "cache-control": "no-cache" });
         response.end(script);
       });

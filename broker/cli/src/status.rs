@@ -149,6 +149,14 @@ pub fn show(status: &Status) {
             status.providers.iter().map(provider_row),
         );
     }
+    for tab in status.providers.iter().filter(|tab| tab.connected) {
+        if let Some(doubt) = &tab.doubt {
+            say(printable(&format!(
+                "{} is in no session's list. {doubt}",
+                tab.id
+            )));
+        }
+    }
     for (provider, problem) in status
         .providers
         .iter()

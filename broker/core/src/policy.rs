@@ -191,6 +191,20 @@ impl Policy {
         }
     }
 
+    /// How a page whose project is in doubt reaches a session.
+    pub fn reach_in_doubt(
+        &self,
+        scope: &Scope,
+        app: &App,
+        origin: Option<&Origin>,
+        doubt: crate::model::Doubt,
+    ) -> Reach {
+        match !doubt.is_conflict() && self.admits(scope, app, origin) {
+            true => Reach::ByClient,
+            false => Reach::No,
+        }
+    }
+
     /// Whether a page is let in for being served by this user, whatever its origin.
     pub fn trusts(&self, origin: &Origin, server: &Server) -> bool {
         server.is_dev_server() && self.may_trust(origin)

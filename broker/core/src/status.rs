@@ -110,6 +110,9 @@ pub struct ProviderStatus {
     pub tools: Vec<String>,
     pub problems: Vec<Problem>,
     pub project: Option<ProjectView>,
+    /// Why its project is not known, and the remedy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<String>,
 }
 
 /// One row of the call log.

@@ -6,7 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use tabmux_core::adapters::{PageRequest, Purpose, hub, relay};
@@ -27,7 +27,7 @@ use crate::clock::{Clock, TICK};
 use crate::config::{Config, InForce};
 use crate::outbox::Outbox;
 use crate::ports::Ports;
-use crate::{files, jobs, open_files, process, projects, resting, results, store, turns};
+use crate::{files, jobs, open_files, process, projects, resting, results, servers, store, turns};
 
 /// How many of one tab's file requests are worked on at once.
 const FILE_REQUESTS_AT_ONCE: usize = 2;
@@ -280,7 +280,7 @@ impl Broker {
             } => {
                 let find = move || {
                     let (parent, project) = (
-                        parent_of.and_then(process::parent),
+                        parent_of.and_then(process::agent),
                         projects::of_folder(folder.as_ref()),
                     );
                     Input::ProjectFound {
@@ -293,9 +293,10 @@ impl Broker {
                 self.spawn(false, blocking(find));
             }
             Output::FindServers(call, project) => {
+                let asked = Instant::now();
                 self.spawn(
                     false,
-                    blocking(move || Input::ServersFound(call, projects::ports_of(&project))),
+                    blocking(move || Input::ServersFound(call, servers::ports_of(&project, asked))),
                 );
             }
             Output::Prepare(call, Private(delivery)) => {

@@ -89,7 +89,7 @@ fn is_of_this_host(record: &Record, file: &Path) -> bool {
     record.is_from_here(&host, |pid, port| {
         let written = fs::metadata(file).and_then(|file| file.modified());
         let age = written.ok().and_then(|time| time.elapsed().ok());
-        crate::projects::is_listening(pid, port, age.unwrap_or_default())
+        crate::servers::is_listening(pid, port, age.unwrap_or_default())
     })
 }
 

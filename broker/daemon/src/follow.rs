@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use tabmux_core::engine::Input;
 use tabmux_core::json::Private;
-use tabmux_core::model::SessionId;
+use tabmux_core::model::{Project, SessionId};
 
 use crate::blocking::blocking;
 use crate::broker::Broker;
@@ -26,40 +26,50 @@ pub async fn before_lines(broker: &Rc<Broker>, id: SessionId) {
 
 /// Looks at every agent and every project, so that lists and the status are right between calls too.
 pub async fn all(broker: &Rc<Broker>) {
-    let (agents, trees, mut plain) = broker.ask(|engine, _| {
+    let (agents, trees, mut changed) = broker.ask(|engine, _| {
         (
             engine.all_followed(),
             engine.working_trees(),
             engine.session_projects(),
         )
     });
-    if agents.is_empty() && trees.is_empty() && plain.is_empty() {
+    if agents.is_empty() && trees.is_empty() && changed.is_empty() {
         return;
     }
     let before =
         |id| broker.ask(|engine, _| engine.followed(id).map(|(_, folder)| folder.to_owned()));
     let known: Vec<_> = agents.iter().map(|&(id, _)| (id, before(id))).collect();
-    let (folders, branches, new_trees) = blocking(move || {
+    let (folders, branches, changed) = blocking(move || {
         let folders: Vec<_> = agents
             .iter()
             .map(|&(_, pid)| process::working_directory(pid))
             .collect();
         let branch = |root: String| (root.clone(), projects::branch(root.as_ref()));
-        plain.retain(|(folder, known)| {
-            projects::of_folder(folder.as_ref())
-                .is_some_and(|now| now.repository != known.repository && known.repository.is_none())
-        });
-        (folders, trees.into_iter().map(branch).collect(), plain)
+        changed.retain(|(folder, known)| has_changed(folder, known));
+        (folders, trees.into_iter().map(branch).collect(), changed)
     })
     .await;
     broker.feed(Input::Branches(Private(branches)));
-    for (folder, _) in new_trees {
+    for (folder, _) in changed {
         broker.feed(Input::ProjectChanged(folder));
     }
     for ((id, known), folder) in known.into_iter().zip(folders) {
         // A call may have brought later news meanwhile.
         if before(id) == known {
             report(broker, id, folder);
+        }
+    }
+}
+
+/// Whether a plain folder has become a repository, or a working tree has been made anew. One that
+/// is only gone stays the session's project, so that it never falls to the tree around it.
+fn has_changed(folder: &str, known: &Project) -> bool {
+    let now = || projects::of_folder(folder.as_ref());
+    match known.repository {
+        None => now().is_some_and(|now| now.repository.is_some()),
+        Some(_) => {
+            projects::created(known.root.as_ref()).is_some_and(|time| known.created != Some(time))
+                && now().is_some()
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
-use tabmux_core::model::host::Process;
+use tabmux_core::model::host::{Process, is_wrapper};
 
 use crate::os;
 
@@ -86,16 +86,31 @@ pub fn describe(pid: u32) -> Option<(Process, bool)> {
     ))
 }
 
-/// The process that started this one, and its working directory.
-pub fn parent(pid: u32) -> Option<(u32, String)> {
-    let parent = find(
-        &mut System::new().ok()?,
+/// When it started, in Unix milliseconds. That is up to 2 s early, as systems round it down.
+pub fn started(pid: u32) -> Option<u64> {
+    let mut system = System::new().ok()?;
+    let process = find(
+        &mut system,
         Pid::from_u32(pid),
         ProcessRefreshKind::nothing(),
-    )?
-    .parent()?
-    .as_u32();
-    Some((parent, working_directory(parent)?))
+    )?;
+    Some(process.start_time() * 1000)
+}
+
+/// The agent that started this shim, and its working directory. That is the shim's parent, or the
+/// first ancestor past the wrappers that were started in the same folder.
+pub fn agent(shim: u32) -> Option<(u32, String)> {
+    let mut above = ancestors(shim).into_iter();
+    let mut agent = above.next()?;
+    let folder = working_directory(agent.pid)?;
+    for parent in above {
+        let passes_on = is_wrapper(&agent) || os::has_same_input(agent.pid, shim);
+        if !passes_on || working_directory(parent.pid).as_ref() != Some(&folder) {
+            break;
+        }
+        agent = parent;
+    }
+    Some((agent.pid, folder))
 }
 
 /// The folder that a process is in, unless that can't be read or has been deleted.

@@ -1,49 +1,119 @@
-//! Looking up the project of a folder, and the dev server behind a port. All of this blocks.
+//! Looking up the project of a folder. All of this blocks.
 
-use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf, Prefix};
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 use std::{fs, io};
 
-use listeners::{Protocol, SocketState};
-use tabmux_core::model::host::Process;
-use tabmux_core::model::{Listener, Project, Server};
-use tabmux_core::text::label;
+use tabmux_core::model::Project;
+use tabmux_core::text::{digest, label};
 
 use crate::files::denial;
-use crate::{os, process};
 
-/// How many of a project's ports an agent is told.
-const MAX_PORTS: usize = 5;
-const MAX_STATED: usize = 1024;
-/// The oldest look at the ports that will do for a question that is asked every second.
-const KEPT_LOOK: Duration = Duration::from_secs(60);
-
-/// The nearest git working tree, or else the folder itself. The home folder and the root are never one.
+/// The nearest git working tree that is no submodule, or else the folder itself. The home folder and the root are never one.
 pub fn of_folder(folder: &Path) -> Option<Project> {
     let folder = real_path(folder)?;
     let home = std::env::home_dir().and_then(|home| dunce::canonicalize(home).ok());
     let may_be_one = |folder: &&Path| folder.parent().is_some() && Some(*folder) != home.as_deref();
-    let text = |path: &Path| path.to_string_lossy().into_owned();
-    let mut trees = folder.ancestors().take_while(may_be_one);
-    let Some((root, git)) = trees.find_map(|root| Some((root, git_folder(root)?))) else {
+    let mut trees = folder
+        .ancestors()
+        .take_while(may_be_one)
+        .filter_map(|root| Some((root, git_folder(root)?)));
+    let Some((mut root, mut git)) = trees.next() else {
         return may_be_one(&&*folder).then(|| Project {
             root: text(&folder),
             ..Project::default()
         });
     };
-    let shared = git.join(first_line(&git.join("commondir")).unwrap_or_default());
+    for (outer, its_git) in trees {
+        let is_it = |(_, path): &(String, String)| outer.join(path) == root;
+        if !settings(&outer.join(".gitmodules"), "path")
+            .iter()
+            .any(is_it)
+        {
+            break;
+        }
+        (root, git) = (outer, its_git);
+    }
+    let shared = shared_folder(&git);
     Some(Project {
         root: text(root),
-        repository: Some(text(&dunce::canonicalize(shared).unwrap_or(git))),
+        repository: Some(text(&shared)),
         branch: branch(root),
-        ..Project::default()
+        created: created(root),
+        remotes: remotes(&shared, root),
     })
 }
 
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+/// The git folder that all worktrees of a repository share.
+fn shared_folder(git: &Path) -> PathBuf {
+    let shared = git.join(first_line(&git.join("commondir")).unwrap_or_default());
+    dunce::canonicalize(shared).unwrap_or(git.to_owned())
+}
+
+/// When a working tree was made. git writes `commondir` once, which serves where no birth times are kept.
+pub fn created(root: &Path) -> Option<u64> {
+    let git = git_folder(root)?;
+    let added = fs::metadata(git.join("commondir")).and_then(|file| file.modified());
+    added
+        .or_else(|_| fs::metadata(git)?.created())
+        .ok()
+        .map(unix_millis)
+}
+
+pub fn unix_millis(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_millis() as u64
+}
+
+/// See [`Project::remotes`].
+fn remotes(shared: &Path, root: &Path) -> Vec<String> {
+    let name = |(section, url): (String, String)| {
+        let path = Path::new(url.strip_prefix("file://").unwrap_or(&url));
+        if path.is_absolute() || !url.contains(':') {
+            let folder = root.join(path);
+            return Some(text(&shared_folder(&git_folder(&folder).unwrap_or(folder))));
+        }
+        // `git@host:team/app.git` and `https://host/team/app` are one repository.
+        let address = url
+            .rsplit("://")
+            .next()?
+            .rsplit('@')
+            .next()?
+            .replacen(':', "/", 1);
+        let address = address.trim_end_matches('/').trim_end_matches(".git");
+        (section == r#"remote "origin""#).then(|| digest(&[&address.to_lowercase()]))
+    };
+    let urls = settings(&shared.join("config"), "url").into_iter();
+    urls.filter(|(section, _)| section.starts_with("remote "))
+        .filter_map(name)
+        .collect()
+}
+
+/// Each value of a key in one of git's config files, after the name of its section.
+fn settings(file: &Path, key: &str) -> Vec<(String, String)> {
+    let (text, mut section, mut found) = (read(file).unwrap_or_default(), "", Vec::new());
+    for line in text.lines().map(str::trim) {
+        if let Some(header) = line.strip_prefix('[') {
+            section = header.split(']').next().unwrap_or_default();
+        } else if let Some((name, value)) = line.split_once('=')
+            && name.trim().eq_ignore_ascii_case(key)
+        {
+            found.push((
+                section.to_owned(),
+                value.trim().trim_matches('"').to_owned(),
+            ));
+        }
+    }
+    found
+}
+
 /// A folder that is closed to the broker is still where its sessions and servers work.
-fn real_path(folder: &Path) -> Option<PathBuf> {
+pub fn real_path(folder: &Path) -> Option<PathBuf> {
     match dunce::canonicalize(folder) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied && folder.is_absolute() => {
             denial::note(folder, &error);
@@ -72,10 +142,14 @@ fn git_folder(root: &Path) -> Option<PathBuf> {
     }
 }
 
-fn first_line(file: &Path) -> Option<String> {
+/// Only a regular file is opened, as a pipe would never end.
+pub fn read(file: &Path) -> Option<String> {
     let text = file.is_file().then(|| fs::read_to_string(file))?;
-    let text = text.inspect_err(|error| denial::note(file, error)).ok()?;
-    Some(text.lines().next()?.trim().to_owned())
+    text.inspect_err(|error| denial::note(file, error)).ok()
+}
+
+fn first_line(file: &Path) -> Option<String> {
+    Some(read(file)?.lines().next()?.trim().to_owned())
 }
 
 /// The other working trees of a project's repository that lie inside it.
@@ -96,92 +170,4 @@ pub fn inner_trees(project: &Project) -> Vec<String> {
         .filter(|root| root.starts_with(&project.root) && *root != Path::new(&project.root))
         .map(|root| root.to_string_lossy().into_owned())
         .collect()
-}
-
-/// The server that a page says it comes from. A folder that is not here may be on an attached machine.
-pub fn stated(given: &str) -> Option<Server> {
-    let folder = Path::new(given.trim());
-    // On Windows, merely looking at `\\host\share` would log in to that host.
-    let is_share = matches!(folder.components().next(), Some(Component::Prefix(start)) if !matches!(start.kind(), Prefix::Disk(_)));
-    let stated = label(given, MAX_STATED);
-    let mut server = match folder.is_absolute() && !is_share && real_path(folder).is_some() {
-        true => server_in(folder, None)?,
-        false if folder.has_root() || stated.get(1..2) == Some(":") => {
-            let project = Project {
-                root: stated.clone(),
-                ..Project::default()
-            };
-            Server::new(project, folder, None)
-        }
-        false => return None,
-    };
-    // A link that is followed here need not be one there.
-    server.stated = Some(stated);
-    Some(server)
-}
-
-fn server_in(folder: &Path, process: Option<&Process>) -> Option<Server> {
-    Some(Server::new(
-        of_folder(folder)?,
-        &real_path(folder)?,
-        process,
-    ))
-}
-
-/// The dev server behind a port, as it stood at `since` or later.
-pub fn on_port(port: u16, since: Instant) -> Option<Server> {
-    let pids = listening(since)
-        .into_iter()
-        .filter(|&(own, _)| own == port)
-        .map(|(_, pid)| pid);
-    let listener = |pid| {
-        let (process, is_this_users) = process::describe(pid)?;
-        let server = process::working_directory(pid)
-            .and_then(|folder| server_in(folder.as_ref(), Some(&process)));
-        Some(Listener {
-            process,
-            is_this_users: is_this_users && pid != std::process::id(),
-            server,
-        })
-    };
-    Server::behind(&pids.map(listener).collect::<Option<Vec<_>>>()?)
-        .filter(|_| !os::has_foreign_listener(port))
-}
-
-/// The ports of the dev servers that run in a project.
-pub fn ports_of(project: &Project) -> Vec<u16> {
-    let now = Instant::now();
-    let ports: BTreeSet<u16> = listening(now).into_iter().map(|(port, _)| port).collect();
-    let is_its =
-        |&port: &u16| on_port(port, now).is_some_and(|server| project.owns(&server.project));
-    ports.into_iter().filter(is_its).take(MAX_PORTS).collect()
-}
-
-/// Whether a process of this user listens on a port, as it would have for `age` by now.
-pub fn is_listening(pid: u32, port: u16, age: Duration) -> bool {
-    let now = Instant::now();
-    let since = now.checked_sub(age.min(KEPT_LOOK)).unwrap_or(now);
-    process::describe(pid).is_some_and(|(_, is_this_users)| is_this_users)
-        && listening(since).contains(&(port, pid))
-}
-
-/// Each port and the pid that listens on it, as far as this user may see. That takes a look at
-/// every process, so whoever can do with a look from `since` or later shares it.
-pub fn listening(since: Instant) -> BTreeSet<(u16, u32)> {
-    type Look = (Instant, BTreeSet<(u16, u32)>);
-    static LAST: Mutex<Option<Look>> = Mutex::new(None);
-    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
-    last.take_if(|(began, _)| *began < since);
-    let look = || {
-        let began = Instant::now();
-        let all = listeners::get_all().unwrap_or_default().into_iter();
-        let tcp = all
-            .filter(|found| found.protocol == Protocol::TCP && found.state == SocketState::Listen);
-        (
-            began,
-            tcp.map(|found| (found.socket.port(), found.process.pid))
-                .collect(),
-        )
-    };
-    last.get_or_insert_with(look).1.clone()
 }

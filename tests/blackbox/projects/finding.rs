@@ -32,7 +32,7 @@ fn one_approval_lets_dev_servers_in_and_a_denied_origin_stays_out() {
 fn a_port_is_no_dev_server_unless_all_that_listens_there_serves_one_project() {
     let world = World::with(DEV_SERVERS);
     let ([main, x], [port, _]) = (worktrees(&world), ports(&world));
-    let _agent = agent_in(&world, &main, &[]);
+    let mut agent = agent_in(&world, &main, &[]);
     let (sh, ssh, home) = (
         Path::new("/bin/sh"),
         world.root.join("ssh"),
@@ -40,7 +40,6 @@ fn a_port_is_no_dev_server_unless_all_that_listens_there_serves_one_project() {
     );
     fs::copy(sh, &ssh).unwrap();
     git(&world, &home, "init");
-    assert!(!is_let_in(&world, port), "nothing listens");
     for (shell, folder) in [(&*ssh, &*main), (sh, &home), (sh, Path::new("/"))] {
         let _server = DevServer::run(shell, "read line", folder, ("127.0.0.1", port));
         assert!(!is_let_in(&world, port), "{shell:?} in {folder:?}");
@@ -48,9 +47,10 @@ fn a_port_is_no_dev_server_unless_all_that_listens_there_serves_one_project() {
     let _server = DevServer::start(&main, port);
     if TcpListener::bind("[::1]:0").is_ok() {
         let _other = DevServer::run(sh, "read line", &x, ("::1", port));
-        assert!(!is_let_in(&world, port), "two projects");
+        let _page = tab(&world, port, "either");
+        assert_eq!(agent.offered(), [""; 0]);
     }
-    assert!(is_let_in(&world, port));
+    tab(&world, port, "own").assert_gets(&mut agent, "write");
 }
 
 #[test]
@@ -70,10 +70,9 @@ fn without_git_a_project_is_a_folder_with_what_lies_below_it() {
 }
 
 #[test]
-fn a_stated_folder_counts_only_on_an_origin_allowed_by_name_that_has_no_dev_server() {
+fn a_stated_folder_without_a_dev_server_counts_only_on_an_origin_allowed_by_name() {
     let world = World::with(DEV_SERVERS);
-    let ([main, x], [one, two]) = (worktrees(&world), ports(&world));
-    let _server = DevServer::start(&main, one);
+    let ([main, x], [port, _]) = (worktrees(&world), ports(&world));
     let [mut first, mut second] = [&main, &x].map(|folder| agent_in(&world, folder, &[]));
     let stating = |origin: &str, key| {
         let query = format!("?project={}", x.display());
@@ -81,14 +80,15 @@ fn a_stated_folder_counts_only_on_an_origin_allowed_by_name_that_has_no_dev_serv
     };
 
     let mut proxied = stating(ORIGIN, "proxied").unwrap().with_usual_tools();
+    let mut unserved = stating(&origin(port), "unserved")
+        .unwrap()
+        .with_usual_tools();
     assert_eq!(first.offered(), [""; 0]);
-    let mut served = stating(&origin(one), "served").unwrap().with_usual_tools();
     proxied.assert_gets(&mut second, "write");
-    served.assert_gets(&mut first, "write");
-    for stranger in [&origin(two), "https://stranger.example"] {
-        let is_in = stating(stranger, "stranger").is_ok_and(|tab| tab.hello["type"] == "hello");
-        assert!(!is_in, "{stranger}");
-    }
+    let call = second.start_in(&id_of(&world, "unserved"), "write");
+    second.error(&call);
+    unserved.assert_no_call();
+    assert!(stating("https://stranger.example", "stranger").is_err());
 }
 
 #[test]

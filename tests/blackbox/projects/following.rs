@@ -49,3 +49,22 @@ fn an_agent_that_started_its_shim_elsewhere_is_not_followed_and_a_flag_beats_the
     assert!(!ran.ok);
     assert_has(&ran.err, "missing");
 }
+
+#[test]
+fn an_agent_is_followed_past_the_wrappers_that_start_its_shim() {
+    let world = World::with(DEV_SERVERS);
+    let ([main, x], [one, two]) = (worktrees(&world), ports(&world));
+    let _servers = [DevServer::start(&main, one), DevServer::start(&x, two)];
+    let shim = world.program("tabmux-shim");
+    // The inner one is no shell, as a launcher in Node or Python is not.
+    let launcher = world.root.join("launcher");
+    std::os::unix::fs::symlink("/bin/sh", &launcher).unwrap();
+    let inner = world.write("inner", format!("{}\nexit", shim.display()));
+    let outer = format!("{} {}\nexit", launcher.display(), inner.display());
+    let command = format!("/bin/sh {}", world.write("outer", outer).display());
+    let mut mover = Mover::through(&world, &command, &main, &main);
+    let (mut of_main, mut of_x) = (tab(&world, one, "main"), tab(&world, two, "x"));
+    of_main.assert_gets(&mut mover.agent, "write");
+    mover.enter(&x);
+    of_x.assert_gets(&mut mover.agent, "write");
+}

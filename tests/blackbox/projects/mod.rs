@@ -2,6 +2,7 @@
 //!
 //! This file has what the scenarios share.
 
+mod evidence;
 mod finding;
 mod following;
 mod remote;
@@ -35,11 +36,15 @@ impl DevServer {
     fn run(shell: &Path, script: &str, folder: &Path, address: (&str, u16)) -> Self {
         eventually("the server runs", || {
             let listener = OwnedFd::from(TcpListener::bind(address).ok()?);
-            let mut command = Command::new(shell);
-            command.args(["-c", script]).current_dir(folder);
-            command.stdin(Stdio::piped()).stdout(listener);
-            command.spawn().ok().map(Self)
+            Self::holding(listener, shell, script, folder)
         })
+    }
+
+    fn holding(listener: OwnedFd, shell: &Path, script: &str, folder: &Path) -> Option<Self> {
+        let mut command = Command::new(shell);
+        command.args(["-c", script]).current_dir(folder);
+        command.stdin(Stdio::piped()).stdout(listener);
+        command.spawn().ok().map(Self)
     }
 }
 
@@ -135,13 +140,17 @@ struct Mover {
 
 impl Mover {
     fn start(world: &World, own: &Path, shims: &Path) -> Self {
+        let shim = world.program("tabmux-shim");
+        Self::through(world, &shim.to_string_lossy(), own, shims)
+    }
+
+    /// `shim` is the command that starts the shim.
+    fn through(world: &World, shim: &str, own: &Path, shims: &Path) -> Self {
         let (orders, theirs) = UnixStream::pair().unwrap();
-        let script = r#"exec 3<&0; (cd "$1" && exec "$0" <&3 2>/dev/null) &
+        let script = r#"exec 3<&0; (cd "$1" && exec $0 <&3 2>/dev/null) &
             while read -r to <&2; do cd "$to"; echo >&2; done"#;
         let mut command = world.command("/bin/sh");
-        command
-            .args(["-c", script])
-            .arg(world.program("tabmux-shim"));
+        command.args(["-c", script]).arg(shim);
         command.arg(shims).current_dir(own);
         let mut agent = Agent::spawn(command.stderr(OwnedFd::from(theirs))).speaking("2025-11-25");
         agent.offered();

@@ -73,6 +73,7 @@ pub fn run(home: &Home, json: bool) -> bool {
     }
     if let Some(status) = &status {
         findings.push(running::waiting(status));
+        findings.extend(running::doubts(status));
         findings.push(running::call(home, status.broker.is_some()));
     }
 

@@ -12,7 +12,7 @@ use tabmux_daemon::config::Config;
 use tabmux_daemon::control::{Command, Control};
 use tabmux_daemon::log::FILE as LOG_FILE;
 use tabmux_daemon::silence::Silent;
-use tabmux_daemon::{process, projects};
+use tabmux_daemon::{process, servers};
 use tabmux_proto::home::Home;
 use tabmux_proto::{VERSION, is_newer};
 
@@ -81,12 +81,9 @@ pub fn ports(home: &Home, config: &Config, status: &Status) -> Vec<Finding> {
             .filter(|&port| !tabmux_daemon::ports::is_free(port))
             .collect(),
     };
-    let listening = projects::listening(Instant::now());
+    let asked = Instant::now();
     let held = |port: u16| {
-        let holder = listening
-            .iter()
-            .find(|(own, _)| *own == port)
-            .and_then(|&(_, pid)| Some(process::describe(pid)?.0));
+        let holder = servers::holders(port, asked).find_map(|pid| Some(process::describe(pid)?.0));
         let holder = holder.map_or("another program".to_owned(), |holder| {
             format!("{} (pid {})", holder.name, holder.pid)
         });
@@ -161,6 +158,22 @@ pub fn waiting(status: &Status) -> Finding {
             "Run `tabmux allow ORIGIN` for one that you know, and `tabmux deny ORIGIN` for any other. `tabmux allow --dev-servers` covers all that you serve from a project.",
         ),
     }
+}
+
+/// A fault for each open tab whose project is in doubt.
+pub fn doubts(status: &Status) -> impl Iterator<Item = Finding> {
+    status
+        .providers
+        .iter()
+        .filter(|tab| tab.connected)
+        .filter_map(|tab| {
+            let what = format!(
+                "{} of {} is in no session's list",
+                tab.id,
+                tab.origin.as_ref()?
+            );
+            Some(fault("tabs", what, tab.doubt.as_ref()?))
+        })
 }
 
 pub fn call(home: &Home, was_running: bool) -> Finding {

@@ -116,6 +116,10 @@ fn provider(cx: &Context, provider: &Provider) -> ProviderStatus {
             .map(|tool| tool.name.to_string())
             .collect(),
         problems: offer.problems.clone(),
+        doubt: offer
+            .served
+            .doubt()
+            .map(|doubt| doubt.sentence().to_owned()),
         project: offer
             .project
             .as_ref()

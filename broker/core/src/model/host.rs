@@ -60,6 +60,23 @@ const MANAGERS: &[&str] = &[
     "systemd",
 ];
 
+/// Programs that start another and stay until it ends.
+const WRAPPERS: &[&str] = &[
+    "bash",
+    "bunx",
+    "cmd",
+    "dash",
+    "fish",
+    "npm",
+    "npx",
+    "pnpm",
+    "powershell",
+    "pwsh",
+    "sh",
+    "yarn",
+    "zsh",
+];
+
 /// One of a session's ancestors.
 #[derive(Debug, Default)]
 pub struct Process {
@@ -135,6 +152,19 @@ fn classify(ancestors: &[Process], has_terminal: bool, in_ci: bool) -> Host {
         }
     }
     Host::default()
+}
+
+/// Whether it is a shell or a package runner, or runs the npm package's launcher.
+pub fn is_wrapper(process: &Process) -> bool {
+    let name = name(process);
+    let is_launcher = |script: &String| {
+        let script = std::path::Path::new(script);
+        script.ends_with("bin/tabmux")
+            || script.ends_with(".bin/tabmux")
+            || script.ends_with("tabmux/run.cjs")
+    };
+    WRAPPERS.iter().any(|known| is_program(&name, known))
+        || process.args.get(1).is_some_and(is_launcher)
 }
 
 fn name(process: &Process) -> String {

@@ -1,6 +1,7 @@
 //! The things that the rest of the broker talks about.
 
 mod app;
+pub mod evidence;
 pub mod host;
 mod ids;
 mod machine;
@@ -13,7 +14,7 @@ pub use self::app::{App, Source};
 pub use self::ids::{CallId, ProviderId, SessionId, SocketId};
 pub use self::machine::{ATTACHED, Machine, Whereabouts};
 pub use self::origin::Origin;
-pub use self::project::{Doubt, Listener, Location, Project, ProjectTab, Served, Server};
+pub use self::project::{Doubt, Location, Project, ProjectTab, Served, Server};
 
 /// The time, as the core is told it.
 #[derive(Clone, Copy, Debug, Default)]

@@ -31,6 +31,15 @@ impl Origin {
         url.port_or_known_default().filter(|_| is_loopback)
     }
 
+    /// Its host, if that is an address and no name.
+    pub fn address(&self) -> Option<std::net::IpAddr> {
+        match Url::parse(&self.0).ok()?.host()? {
+            Host::Domain(_) => None,
+            Host::Ipv4(address) => Some(address.into()),
+            Host::Ipv6(address) => Some(address.into()),
+        }
+    }
+
     /// The host, with its port.
     pub fn host(&self) -> &str {
         self.0.split_once("://").map_or(&self.0, |(_, host)| host)

@@ -5,41 +5,9 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::host::{Process, is_program};
+use super::host::Process;
 use super::{App, ProviderId};
 use crate::text::label;
-
-/// Programs whose port leads somewhere else, so their own folder says nothing about the page.
-const FORWARDERS: &[&str] = &[
-    "autossh",
-    "code",
-    "codium",
-    "com.docker",
-    "cursor",
-    "docker",
-    "dockerd",
-    "gvproxy",
-    "idea",
-    "kubectl",
-    "limactl",
-    "nc",
-    "ncat",
-    "orbstack",
-    "pasta",
-    "podman",
-    "rootlesskit",
-    "rootlessport",
-    "slirp4netns",
-    "socat",
-    "ssh",
-    "sshd",
-    "vpnkit",
-    "windsurf",
-    "wslrelay",
-    "zed",
-];
-/// An editor's remote end runs as a plain `node` from one of these folders.
-const EDITOR_FOLDERS: &[&str] = &[".vscode-server", ".cursor-server", ".windsurf-server"];
 
 /// A git working tree, or without git a folder with what lies below it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -113,14 +81,6 @@ pub struct ProjectTab {
     pub app: Rc<App>,
     /// The id that the same browser tab had while another project was on its port.
     pub former: Option<ProviderId>,
-}
-
-/// A process that listens on a page's port.
-pub struct Listener {
-    pub process: Process,
-    pub is_this_users: bool,
-    /// What it would be as a dev server, going by its working directory.
-    pub server: Option<Server>,
 }
 
 impl Served {
@@ -234,19 +194,6 @@ impl Server {
             is_confirmed: false,
         }
     }
-
-    /// The dev server behind a port, if all that listens there is this user's, in one project, and no forwarder.
-    pub fn behind(listeners: &[Listener]) -> Option<Self> {
-        let first = listeners.first()?.server.as_ref()?;
-        let agrees = |listener: &Listener| {
-            let is_same = listener
-                .server
-                .as_ref()
-                .is_some_and(|server| server.project.root == first.project.root);
-            is_same && listener.is_this_users && !is_forwarder(&listener.process)
-        };
-        listeners.iter().all(agrees).then(|| first.clone())
-    }
 }
 
 /// What a process runs: the script or module if it names one, and never a port.
@@ -260,57 +207,4 @@ fn program(process: &Process) -> &str {
     script
         .filter(|name| !name.contains(char::is_numeric))
         .unwrap_or(&process.name)
-}
-
-fn is_forwarder(process: &Process) -> bool {
-    let file = process.exe.rsplit(['/', '\\']).next().unwrap_or_default();
-    let is_named = |name: &str| {
-        let name = name.to_lowercase();
-        FORWARDERS.iter().any(|known| is_program(&name, known))
-    };
-    is_named(&process.name)
-        || is_named(file)
-        || EDITOR_FOLDERS
-            .iter()
-            .any(|folder| process.exe.contains(folder))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn listener(exe: &str, root: &str, is_this_users: bool) -> Listener {
-        let project = Project {
-            root: root.into(),
-            ..Project::default()
-        };
-        let process = Process {
-            exe: exe.into(),
-            ..Process::default()
-        };
-        Listener {
-            process,
-            is_this_users,
-            server: Some(Server::new(project, Path::new(root), None)),
-        }
-    }
-
-    #[test]
-    fn a_port_has_a_project_only_if_every_listener_is_this_users_dev_server_in_it() {
-        let node = || listener("/usr/bin/node", "/a", true);
-        assert!(Server::behind(&[node(), listener("/bin/codegen", "/a", true)]).is_some());
-        assert_eq!(Server::behind(&[]), None);
-        for other in [
-            listener("/usr/bin/node", "/b", true),
-            listener("/usr/bin/node", "/a", false),
-            listener("/usr/bin/ssh", "/a", true),
-            listener("/usr/bin/docker-proxy", "/a", true),
-            listener(r"C:\bin\kubectl.exe", "/a", true),
-            listener("/Applications/V.app/MacOS/Code Helper (Plugin)", "/a", true),
-            listener("/home/u/.vscode-server/bin/1/node", "/a", true),
-        ] {
-            let exe = other.process.exe.clone();
-            assert_eq!(Server::behind(&[node(), other]), None, "{exe}");
-        }
-    }
 }

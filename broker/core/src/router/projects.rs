@@ -38,6 +38,11 @@ impl<C: Debug> Router<C> {
     /// The same for any offer, as if it claimed nothing and no other tab were open.
     pub fn reach_by_policy(&self, scope: &Scope, offer: &Offer) -> Reach {
         let server = offer.project.as_ref().map(|tab| &tab.server);
+        if let Some(doubt) = offer.served.doubt() {
+            return self
+                .policy
+                .reach_in_doubt(scope, &offer.app, offer.origin.as_ref(), doubt);
+        }
         match scope.accepts(&offer.aliases) || offer.claim.is_some() {
             true => self
                 .policy
@@ -174,7 +179,10 @@ impl<C: Debug> Router<C> {
             session.list_is_current = false;
             return self.retry_waiting();
         }
-        if before.root() == session.scope.place.root() {
+        let both = before.project().zip(session.scope.place.project());
+        if before.root() == session.scope.place.root()
+            && both.is_none_or(|(old, new)| old.is_same(new))
+        {
             // It may have become a repository, and so have siblings.
             return self.touch_list(id, false);
         }

@@ -10,7 +10,7 @@ use tabmux_core::router::Leaving;
 use tabmux_proto::greeting::SessionHello;
 
 use crate::page::{Choice, Kind, Page};
-use crate::projects::{DEV_SERVERS, Folder, HOME, WORKTREES};
+use crate::projects::{DEV_SERVERS, Folder, HOME, WORKTREES, Way};
 use crate::rules::Rules;
 use crate::shim::Shim;
 use crate::world::{DOUBTFUL, GRACE, PORTS, PRIVATE, PUBLIC, RAWGRID, TIMEOUT, Tally, World};
@@ -90,11 +90,7 @@ impl History {
                 let folder = self.pick_folder();
                 self.world.shim(session).enter(folder);
             }
-            (98..101, ..) if self.has_projects() => {
-                let (origin, folder) = (self.rng.choice(DEV_SERVERS).unwrap(), self.pick_folder());
-                trace!("{origin} is served from {folder}");
-                self.world.servers.insert(origin, folder);
-            }
+            (98..101, ..) if self.has_projects() => self.change_servers(),
             (101..104, ..) if self.has_rules => {
                 self.world.rules = Rules::random(&mut self.rng);
                 self.world.apply_policy();
@@ -114,12 +110,32 @@ impl History {
         }
     }
 
+    /// A server starts or stops, or a worktree is added again and its agents enter the new one.
+    fn change_servers(&mut self) {
+        self.world.load_pages();
+        if self.one_in(6) {
+            trace!("{} is added again", WORKTREES[2]);
+            self.world.servers.add_worktree_again();
+            for shim in self.world.shims.values_mut() {
+                shim.enter(self.world.servers.at(shim.folder));
+            }
+            return;
+        }
+        let (origin, folder) = (self.rng.choice(DEV_SERVERS).unwrap(), self.pick_folder());
+        let way = self
+            .rng
+            .choice([Way::Direct, Way::Direct, Way::Proxy, Way::Down])
+            .unwrap();
+        trace!("{origin} is served from {folder}: {way:?}");
+        self.world.servers.start(origin, folder, way);
+    }
+
     fn has_projects(&self) -> bool {
         !self.world.servers.is_empty()
     }
 
     fn pick_folder(&mut self) -> Folder {
-        let worktree = self.rng.choice(WORKTREES).unwrap();
+        let worktree = self.world.servers.at(self.rng.choice(WORKTREES).unwrap());
         if self.has_projects() && !self.one_in(6) {
             worktree
         } else {

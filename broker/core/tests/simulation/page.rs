@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tabmux_core::model::{CallId, SessionId, SocketId};
 
 use crate::oracle::{App, Tab};
-use crate::projects::{DEV_SERVERS, Folder};
+use crate::projects::{DEV_SERVERS, Source};
 
 /// Every app has the same tools, so that names collide.
 pub const TOOLS: [&str; 2] = ["read", "write"];
@@ -32,8 +32,8 @@ pub struct Page {
     pub number: usize,
     pub kind: Kind,
     pub origin: &'static str,
-    /// For a dev server's page, the folder of the server that had its port when it first connected.
-    pub source: Option<Folder>,
+    /// Set for a dev server's page, at the latest when it connects or the servers change.
+    pub source: Option<Source>,
     pub choice: Choice,
     pub socket: Option<SocketId>,
     /// The broker has taken its tools, on its present socket.

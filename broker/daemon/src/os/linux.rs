@@ -1,9 +1,11 @@
-//! systemd's sockets, and what the kernel tells of other processes' sockets, folders and locks.
+//! systemd's sockets, and what the kernel tells of other processes' folders and locks.
+
+#[path = "linux_sockets.rs"]
+mod sockets;
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
-use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::{fs, io};
@@ -11,13 +13,10 @@ use std::{fs, io};
 use interprocess::local_socket::tokio::Listener;
 use interprocess::os::unix::uds_local_socket;
 use rustix::fs::{Mode, OFlags};
-use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
-use tokio::net::TcpStream;
 
-const SOCK_DIAG_BY_FAMILY: u16 = 20;
-const TCP_LISTEN: u8 = 10;
-const LOOPBACK_INDEX: u32 = 1;
+pub use self::sockets::{is_own_connection, listening};
+
 const KEPT_LINKS: usize = 8;
 
 /// Linux itself refuses 127.0.0.1 while a program listens on that port of all addresses.
@@ -48,66 +47,10 @@ pub fn release_memory() {
     }
 }
 
-/// Whether this user or root made the connection. The kernel is asked about that one socket
-/// (`sock_diag(7)`), where `/proc/net/tcp` would list them all.
-pub async fn is_own_connection(stream: &TcpStream) -> io::Result<bool> {
-    let (Ok(SocketAddr::V4(peer)), Ok(SocketAddr::V4(local))) =
-        (stream.peer_addr(), stream.local_addr())
-    else {
-        return Ok(false);
-    };
-    let address = |socket: std::net::SocketAddrV4| [&socket.ip().octets()[..], &[0; 12]].concat();
-    let request = [
-        // nlmsghdr: length, type, flags, sequence and port.
-        &72u32.to_ne_bytes()[..],
-        &SOCK_DIAG_BY_FAMILY.to_ne_bytes(),
-        &(libc::NLM_F_REQUEST as u16).to_ne_bytes(),
-        &[0; 8],
-        // inet_diag_req_v2: family, protocol, no extensions, any state, the socket, and no cookie.
-        &[libc::AF_INET as u8, libc::IPPROTO_TCP as u8, 0, 0],
-        &[0xff; 4],
-        &peer.port().to_be_bytes(),
-        &local.port().to_be_bytes(),
-        &address(peer),
-        &address(local),
-        &LOOPBACK_INDEX.to_ne_bytes(),
-        &[0xff; 8],
-    ];
-    let kernel = net::socket_with(
-        AddressFamily::NETLINK,
-        SocketType::DGRAM,
-        SocketFlags::CLOEXEC,
-        Some(netlink::SOCK_DIAG),
-    )?;
-    net::send(&kernel, &request.concat(), SendFlags::empty())?;
-    let mut reply = [0; 256];
-    net::recv(&kernel, &mut reply, RecvFlags::DONTWAIT)?;
-    let word =
-        |at: usize| u32::from_ne_bytes([reply[at], reply[at + 1], reply[at + 2], reply[at + 3]]);
-    if reply[4..6] != SOCK_DIAG_BY_FAMILY.to_ne_bytes() {
-        return Err(io::Error::from_raw_os_error(
-            (word(16) as i32).wrapping_neg(),
-        ));
-    }
-    // A socket that has been closed has no inode, and then reads as root's.
-    let (state, owner, inode) = (reply[17], word(80), word(84));
-    Ok(state != TCP_LISTEN && inode != 0 && [0, super::user_id()].contains(&owner))
-}
-
-/// Whether another user listens on a port. Their processes can't be seen, but their sockets can.
-pub fn has_foreign_listener(port: u16) -> bool {
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"]
-        .map(|path| fs::read_to_string(path).unwrap_or_default())
-        .concat();
-    let (port, listens, user) = (
-        format!(":{port:04X}"),
-        format!("{TCP_LISTEN:02X}"),
-        super::user_id().to_string(),
-    );
-    let mut rows = tables
-        .lines()
-        .map(|row| row.split_whitespace().collect::<Vec<_>>());
-    rows.any(|row| row.len() > 7 && row[1].ends_with(&port) && row[3] == listens && row[7] != user)
+/// Whether two processes read the same pipe or socket as their standard input.
+pub fn has_same_input(one: u32, other: u32) -> bool {
+    let input = |pid| fs::read_link(format!("/proc/{pid}/fd/0")).ok();
+    input(one).is_some_and(|own| own.is_relative() && Some(own) == input(other))
 }
 
 /// A process that `/proc` hides tells nothing of its parent either.

@@ -7,12 +7,15 @@ mod peers;
 use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::time::Instant;
 
 use interprocess::local_socket::tokio::Listener;
+use listeners::{Protocol, SocketState};
 use tokio::net::TcpStream;
 
 pub use self::peers::{end_process, parent_of_hidden};
 use crate::blocking::blocking;
+use crate::servers::{Listening, SharedLook};
 
 /// Binding 127.0.0.1 succeeds while a program listens on that port of all addresses, and takes its traffic.
 pub const BINDS_OVER_WILDCARD: bool = true;
@@ -36,8 +39,26 @@ pub async fn is_own_connection(stream: &TcpStream) -> io::Result<bool> {
     Ok(!blocking(move || peers::is_foreign(from, to)).await)
 }
 
-/// Only the listeners whose processes this user may see are known here.
-pub fn has_foreign_listener(_: u16) -> bool {
+/// The listening sockets of one port or of all, as they stood at `since` or later. Only those whose
+/// processes this user may see are known here, and finding them takes a look at every process.
+pub fn listening(port: Option<u16>, since: Instant) -> Vec<Listening> {
+    static LAST: SharedLook<Vec<Listening>> = SharedLook::none_yet();
+    let all = LAST.since(since, || {
+        let all = listeners::get_all().unwrap_or_default().into_iter();
+        all.filter(|found| found.protocol == Protocol::TCP && found.state == SocketState::Listen)
+            .map(|found| Listening {
+                address: found.socket,
+                pid: Some(found.process.pid),
+                is_foreign: false,
+            })
+            .collect()
+    });
+    let is_wanted = |socket: &&Listening| port.is_none_or(|port| socket.address.port() == port);
+    all.iter().filter(is_wanted).cloned().collect()
+}
+
+/// Another process's files can't be named here.
+pub fn has_same_input(_: u32, _: u32) -> bool {
     false
 }
 

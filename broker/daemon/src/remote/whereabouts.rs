@@ -29,7 +29,7 @@ impl Follower {
             (Some(location), _) => (location.folder, location.agent_pid),
             (None, Some(named)) => (named.clone(), None),
             (None, None) => {
-                let agent = process::parent(hello.pid).filter(|(_, its)| *its == hello.cwd);
+                let agent = process::agent(hello.pid).filter(|(_, its)| *its == hello.cwd);
                 (hello.cwd.clone(), agent.map(|(pid, _)| pid))
             }
         };

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use hyper::upgrade::OnUpgrade;
 use serde_json::json;
 use tabmux_core::adapters::{PageRequest, Purpose, hub};
-use tabmux_core::engine::Admission;
+use tabmux_core::engine::{Admission, Input};
 use tabmux_core::json::Private;
-use tabmux_core::model::{Origin, Server, SocketId};
+use tabmux_core::model::evidence::Evidence;
+use tabmux_core::model::{Origin, Served, SocketId};
 use tokio::time::timeout;
 use url::form_urlencoded;
 
@@ -17,7 +18,7 @@ use super::proof::{self, Hello, PROVE_WITHIN};
 use super::{extension, frames, tab};
 use crate::blocking::blocking;
 use crate::broker::Broker;
-use crate::projects;
+use crate::servers;
 
 pub const EXTENSION_PATH: &str = "/extension";
 const FRESH_ENOUGH: Duration = Duration::from_secs(10);
@@ -41,18 +42,18 @@ pub async fn serve_extension(broker: Rc<Broker>, port: u16, upgrade: OnUpgrade) 
     };
     let origin = timeout(PROVE_WITHIN, meeting).await.ok()??;
     let (id, outbox) = (next_socket(), Rc::default());
+    let (served, under_way) = look_up(&broker, &origin, None, true).await;
     let request = PageRequest {
         kind: hub::KIND,
         port,
-        served: find_server(&broker, &origin, None, true)
-            .await
-            .map(tabmux_core::model::Served::From)
-            .unwrap_or_default(),
+        served,
         origin: origin.clone(),
         is_vouched: true,
         purpose: Purpose::Socket(id, Private(Vec::new())),
     };
-    let why = match broker.admit_page(request, &outbox) {
+    let admission = broker.admit_page(request, &outbox);
+    drop(under_way);
+    let why = match admission {
         Admission::Socket(_) => {
             let halves = async { Some((reader, writer)) };
             tab::serve(broker, id, origin, outbox, halves, tab::WORKER_UNLOADING).await;
@@ -66,35 +67,58 @@ pub async fn serve_extension(broker: Rc<Broker>, port: u16, upgrade: OnUpgrade) 
         .ok()
 }
 
-/// Where a page comes from: the dev server behind its port, or else the folder that it states.
-pub async fn find_server(
-    broker: &Broker,
+/// Finds where a page comes from. The core counts the look-up as under way until the second value
+/// is dropped, which must be after the page has been admitted.
+pub async fn look_up(
+    broker: &Rc<Broker>,
     origin: &Origin,
     query: Option<&str>,
     is_socket: bool,
-) -> Option<Server> {
+) -> (Served, Option<LookUp>) {
     let is_named = broker.ask(|engine, _| engine.approves(origin));
-    let mut query = form_urlencoded::parse(query.unwrap_or_default().as_bytes());
-    let stated = query
-        .find(|(key, _)| is_named && key == "project")
-        .map(|(_, folder)| folder.into_owned());
     let own_port = broker.ports.borrow().of(hub::KIND);
     let port = origin
         .loopback_port()
         .filter(|&port| Some(port) != own_port);
+    let said = |name: &str| {
+        let mut query = form_urlencoded::parse(query?.as_bytes());
+        Some(query.find(|(key, _)| key == name)?.1.into_owned())
+    };
+    let stated = said("project").filter(|_| is_named || port.is_some());
+    let loaded = said("loaded").and_then(|time| time.parse().ok());
     if !is_socket && is_named || port.is_none() && stated.is_none() {
-        return None;
+        return (Served::Elsewhere, None);
     }
     // A page that is not let in asks again and again, and its socket is what gets a fresh look.
     let now = Instant::now();
-    let since = if is_socket {
-        now
-    } else {
-        now.checked_sub(FRESH_ENOUGH).unwrap_or(now)
+    let since = now
+        .checked_sub(FRESH_ENOUGH)
+        .filter(|_| !is_socket)
+        .unwrap_or(now);
+    let (origin, under_way) = (origin.clone(), LookUp::begin(broker));
+    let gather = move || Evidence {
+        listeners: port.map(|port| servers::on_port(port, since)),
+        address: origin.address(),
+        stated: stated.as_deref().and_then(servers::stated),
+        is_proven: stated.is_some_and(|folder| servers::is_proven(&folder, &origin)),
+        is_named,
+        loaded,
     };
-    blocking(move || {
-        port.and_then(|port| projects::on_port(port, since))
-            .or_else(|| projects::stated(&stated?))
-    })
-    .await
+    (blocking(gather).await.served(), Some(under_way))
+}
+
+/// A look-up that is under way. It also ends if its connection is dropped.
+pub struct LookUp(Rc<Broker>);
+
+impl LookUp {
+    fn begin(broker: &Rc<Broker>) -> Self {
+        broker.feed(Input::LookUpBegan);
+        Self(broker.clone())
+    }
+}
+
+impl Drop for LookUp {
+    fn drop(&mut self) {
+        self.0.feed(Input::LookUpEnded);
+    }
 }

@@ -16,13 +16,13 @@ use hyper_util::rt::TokioIo;
 use tabmux_core::adapters::{ON_SESSION_PORTS, PageRequest, Purpose, hub};
 use tabmux_core::engine::Admission;
 use tabmux_core::json::Private;
-use tabmux_core::model::Origin;
+use tabmux_core::model::{Origin, Served};
 use tokio::net::TcpStream;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::timeout;
 use tungstenite::handshake::server::create_response_with_body;
 
-use super::admission::{self, find_server};
+use super::admission::{self, look_up};
 use super::response::{Response, plain, typed};
 use super::{assets, frames, status_page, tab};
 use crate::broker::Broker;
@@ -140,10 +140,10 @@ async fn respond(
         None if is_get && path == "/hello" => Purpose::Hello,
         None => Purpose::Other,
     };
-    let server = if kind == ON_SESSION_PORTS {
-        None
+    let (served, _under_way) = if kind == ON_SESSION_PORTS {
+        (Served::Elsewhere, None)
     } else {
-        find_server(broker, &origin, request.uri().query(), handshake.is_some()).await
+        look_up(broker, &origin, request.uri().query(), handshake.is_some()).await
     };
     let is_hello = purpose == Purpose::Hello;
     Some(
@@ -152,9 +152,7 @@ async fn respond(
                 kind,
                 port,
                 origin: origin.clone(),
-                served: server
-                    .map(tabmux_core::model::Served::From)
-                    .unwrap_or_default(),
+                served,
                 is_vouched: false,
                 purpose,
             },

@@ -129,9 +129,9 @@ impl World {
         } = &*open;
         assert!(
             projects::may_reach(origin, source, folders, is_command || client.is_some()),
-            "{call} was made in {folders:?}, and crossed to {tab} of {source}"
+            "{call} was made in {folders:?}, and crossed to {tab} of {source:?}"
         );
-        self.tally.in_projects += u64::from(folders.contains(source));
+        self.tally.in_projects += u64::from(folders.contains(source.folder));
     }
 
     fn open_call(&mut self, call: CallId) -> &mut Call {

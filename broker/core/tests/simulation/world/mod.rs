@@ -17,7 +17,7 @@ use tabmux_core::router::Leaving;
 
 use crate::oracle::Tab;
 use crate::page::{Choice, Deed, Kind, Page};
-use crate::projects::{self, DEV_SERVERS, Folder, HOME, WORKTREES};
+use crate::projects::{DEV_SERVERS, Servers};
 use crate::rules::Rules;
 use crate::shim::Shim;
 
@@ -42,8 +42,7 @@ pub struct World {
     pub ports: BTreeSet<u16>,
     pub is_denied: bool,
     pub rules: Rules,
-    /// The folder of the server on each dev server's origin. Without any, dev servers are not allowed.
-    pub servers: BTreeMap<&'static str, Folder>,
+    pub servers: Servers,
     pub tally: Tally,
     pub clock: Duration,
     /// When the present broker started.
@@ -89,11 +88,7 @@ impl World {
             ports: BTreeSet::new(),
             is_denied: false,
             rules: Rules::default(),
-            servers: DEV_SERVERS
-                .into_iter()
-                .zip(WORKTREES)
-                .filter(|_| has_projects)
-                .collect(),
+            servers: Servers::new(has_projects),
             tally: Tally::default(),
             clock: Duration::ZERO,
             started: Duration::ZERO,
@@ -149,7 +144,6 @@ impl World {
         }
         for page in self.pages.values_mut() {
             page.lose_socket();
-            page.source.take_if(|_| self.files.is_empty());
         }
         self.apply_policy();
     }
@@ -164,8 +158,18 @@ impl World {
         self.settle();
     }
 
+    /// Has each dev server's page that has no source yet load from its server as it is now.
+    pub fn load_pages(&mut self) {
+        for page in self.pages.values_mut() {
+            page.source = page
+                .source
+                .or(self.servers.load(page.origin, page.number % 2 == 0));
+        }
+    }
+
     /// Makes a page's HTTP request: for a socket, or else for `/hello`.
     pub fn knock(&mut self, number: usize, port: u16, wants_socket: bool) {
+        self.load_pages();
         self.sockets += 1;
         let (socket, page) = (SocketId(self.sockets), &self.pages[&number]);
         let kind = match page.kind {
@@ -178,16 +182,14 @@ impl World {
         } else {
             Purpose::Hello
         };
-        let source = self.servers.get(page.origin).copied();
-        let is_let_in = source != Some(HOME) || page.origin == DEV_SERVERS[0];
+        let served = page
+            .source
+            .map(|source| self.servers.look_up(page.origin, source));
         let request = PageRequest {
             kind,
             port,
             origin: origin(page.origin),
-            served: source
-                .and_then(projects::server)
-                .map(tabmux_core::model::Served::From)
-                .unwrap_or_default(),
+            served: served.unwrap_or_default(),
             is_vouched: false,
             purpose,
         };
@@ -196,9 +198,7 @@ impl World {
             page.origin, request.purpose
         );
         if let Admission::Socket(_) = self.engine.admit_page(self.now(), request) {
-            let page = self.page(number);
-            page.socket = Some(socket);
-            page.source = page.source.or(source.filter(|_| is_let_in));
+            self.page(number).socket = Some(socket);
         }
         self.settle();
     }
@@ -336,7 +336,7 @@ impl World {
             } => {
                 self.inputs.push_back(Input::ProjectFound {
                     session,
-                    project: projects::project(&folder),
+                    project: self.servers.project(&folder),
                     parent: Some((1, folder.clone())),
                     folder,
                 });
