@@ -208,3 +208,24 @@ fn only_lists_the_last_known_tools_from_the_start_and_ignores_a_damaged_cache() 
         [] as [&str; 0]
     );
 }
+
+#[test]
+fn a_page_waits_on_its_port_for_a_session_that_rests_and_is_let_go_when_that_ends() {
+    let world = World::new();
+    let (mut resting, mut ending, mut busy) = (world.agent(), world.agent(), world.agent());
+    let _tabs = [&mut resting, &mut ending].map(|agent| Tab::open(&world, Kind::Rawgrid, agent));
+    let (id, port, ending_port) = (resting.id(), resting.port(), ending.port());
+    world.tabmux(&["stop"]);
+    busy.status();
+
+    let mut tab = Tab::connect(Kind::Rawgrid, port, ORIGIN, "tab").unwrap();
+    assert_eq!(tab.hello["session"]["id"], id);
+    assert_eq!(tab.hello["session"]["lastAgentCallAt"], Value::Null);
+    assert!(Tab::connect(Kind::Rawgrid, port, RAWGRID, "stranger").is_err());
+    tab.register(json!([write_tool("append")]));
+    tab.assert_gets(&mut resting, "append");
+
+    let mut waiting = Tab::connect(Kind::Rawgrid, ending_port, ORIGIN, "tab").unwrap();
+    drop(ending);
+    waiting.await_close();
+}

@@ -192,13 +192,12 @@ fn a_forged_checkpoint_and_anothers_id_give_nothing() {
     let forever = json!({ "secs": u64::MAX, "nanos": 999_999_999 });
     let checkpoint = json!({
         "last_call": forever,
-        "router": {
-            "port": port,
-            "last_call": forever,
+        "loan": { "port": port, "last_call": forever },
+        "routing": {
             "consents": [{ "tab": client, "tool": "write" }],
             "cancels": [[call.id, client]],
             // Taken as it is, this would keep the broker busy until it is killed for that.
-            "own_names": [[{ "family": "x", "pass": "x", "name": "x".repeat(500_000) }, vec!["a"; 100_000]]],
+            "own_names": [[{ "Own": "x".repeat(500_000) }, vec!["a"; 100_000]]],
         },
     });
     let hello = SessionHello {

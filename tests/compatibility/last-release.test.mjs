@@ -95,11 +95,10 @@ test("sessions that are open when the old broker is killed carry on, run nothing
   await old.upgrade(world.killBroker);
   await awaitTabs(world, 4);
   await page.evaluate(() => globalThis.finish());
-  assert.match((await underWay).content[0].text, /^notes$|Outcome unknown/);
+  assert.match((await underWay).content[0].text, /^Outcome unknown/);
   assert.equal(await runsOf(page), 2);
 
-  const { content, isError } = await agent.result("show");
-  assert.match(content[0].text, isError ? /client/ : /^notes$/);
+  assert.match(await agent.error("show"), /`client`/);
   assert.deepEqual([await agent.call("edit", {}, client), await agent.call("edit"), await agent.sessionId()], ["notes", "notes", id]);
   assert.deepEqual([await claimed.call("pay"), await building.call("append")], ["bank", "appended"]);
   assert.equal(await reader.call("show", {}, client), "notes");

@@ -12,6 +12,7 @@ pub mod intake;
 pub mod json;
 mod mcp;
 pub mod model;
+pub mod offer;
 pub mod output;
 pub mod policy;
 pub mod router;

@@ -30,6 +30,8 @@ pub enum Output {
         folder: String,
         parent_of: Option<u32>,
     },
+    /// Find which of these sessions' shims, each given by its pid, have ended.
+    FindEndedShims(Vec<(SessionId, u32)>),
     /// Find the ports of the servers that run in a project, for a call's refusal.
     FindServers(CallId, Project),
     /// [Prepare](Delivery::prepare) an answer on another thread.

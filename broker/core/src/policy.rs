@@ -1,9 +1,10 @@
-//! Who may reach what, and what they may run there. Every such question is answered here.
+//! Who may reach what, and what they may run there. The router and the adapters ask here, and decide none of it themselves.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use crate::model::{App, Location, Machine, Origin, Project, Server, Source};
+use crate::model::{App, Location, Machine, Origin, Project, Served, Server, SessionId, Source};
+use crate::offer::Offer;
 use crate::rules::{Action, Ban, Permit, Rule, Subject};
 
 /// What the person has decided.
@@ -33,67 +34,51 @@ pub struct Scope {
     pub only: Vec<Source>,
     /// If set, it reaches only providers with this alias.
     pub alias: Option<String>,
-    /// It is lent a port, on which a page can find it.
-    pub takes_port: bool,
+    /// A page that scans for sessions can find it.
+    pub is_scannable: bool,
     /// It is the `tabmux` command's, and so reaches every origin that is allowed by name.
     pub is_command: bool,
     /// It makes no change, whatever the rules.
     pub is_read_only: bool,
-    pub place: Place,
+    /// Where it works, on its own machine. Until that is known it reaches no project's tab.
+    pub location: Option<Location>,
     /// Set if it is on another machine. The rest can then only narrow that machine's bounds.
     pub machine: Option<Rc<Machine>>,
 }
 
-/// Where a session works.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Place {
-    /// It is being looked up. Until then the session reaches no project's tab.
-    Unknown,
-    /// In no project, as in the home folder.
-    #[default]
-    Outside,
-    In(Project),
-    /// In a project of another machine, which only a page that states its folder can belong to.
-    Remote(Location),
+/// How a session sees a provider.
+pub struct View {
+    /// [`App::Own`] if it is of the session's own project, and else the app that it offers.
+    pub app: Rc<App>,
+    /// Its tools are in the session's list. Otherwise only a call that names it goes there.
+    pub is_listed: bool,
 }
 
-/// How a provider reaches a session.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub enum Reach {
+/// How a page reaches a session, before any claim.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
     No,
-    /// Only in a call that names it, as it is another worktree's.
     ByClient,
-    /// Its tools are listed.
     Shared,
-    /// Its tools are listed, and it is of the session's own project.
     Own,
 }
 
-impl Place {
-    /// The root of its project, on whichever machine.
-    pub fn root(&self) -> Option<&str> {
-        match self {
-            Self::In(project) => Some(&project.root),
-            Self::Remote(location) => Some(&location.project.as_ref()?.root),
-            Self::Unknown | Self::Outside => None,
-        }
-    }
-
-    /// Its project on this computer.
-    pub fn project(&self) -> Option<&Project> {
-        if let Self::In(project) = self {
-            Some(project)
-        } else {
-            None
-        }
-    }
-}
-
 impl Scope {
-    /// Whether `--only` lets this family in.
-    pub fn includes(&self, family: &Source) -> bool {
-        let lets_in = |only: &[Source]| only.is_empty() || only.contains(family);
+    /// Its project, unless that is on another machine.
+    pub fn project(&self) -> Option<&Project> {
+        let location = self.location.as_ref().filter(|_| self.machine.is_none());
+        location?.project.as_ref()
+    }
+
+    /// Whether `--only` lets in what has a family that `is_its`.
+    fn includes(&self, is_its: impl Fn(&Source) -> bool) -> bool {
+        let lets_in = |only: &[Source]| only.is_empty() || only.iter().any(&is_its);
         lets_in(&self.only) && self.machine.iter().all(|machine| lets_in(&machine.only))
+    }
+
+    /// Whether `--only` lets this kind in.
+    pub fn includes_kind(&self, kind: &str) -> bool {
+        self.includes(|family| matches!(family, Source::Named(name) if name == kind))
     }
 
     /// Whether a yes from its agent counts as the person's.
@@ -112,11 +97,14 @@ impl Scope {
 
     /// Whether a flag names the app's family.
     pub fn names(&self, app: &App) -> bool {
-        self.grants.contains(&app.family) || self.only.contains(&app.family)
+        self.grants
+            .iter()
+            .chain(&self.only)
+            .any(|family| app.is_called(family))
     }
 
     /// Whether a provider with these aliases is one that the session's flags ask for.
-    pub fn accepts(&self, aliases: &[String]) -> bool {
+    fn accepts(&self, aliases: &[String]) -> bool {
         self.alias
             .as_ref()
             .is_none_or(|alias| aliases.contains(alias))
@@ -155,54 +143,98 @@ impl Policy {
         rule.map_or(floor, |rule| rule.action.max(floor))
     }
 
-    /// How a provider reaches a session. A page has an `origin`, and may have a `server`.
-    pub fn reach(
+    /// How a session sees a provider, if at all. `machines` are all that are attached.
+    pub fn view<'a>(
+        &self,
+        id: SessionId,
+        scope: &Scope,
+        offer: &Offer,
+        machines: impl Iterator<Item = &'a Machine>,
+    ) -> Option<View> {
+        if !offer
+            .claim
+            .map_or_else(|| scope.accepts(&offer.aliases), |claimed| claimed == id)
+        {
+            return None;
+        }
+        let reach = self.reach(
+            scope,
+            &offer.app,
+            offer.origin.as_ref(),
+            &offer.served,
+            machines,
+        );
+        let app = match (reach, offer.name_in_project()) {
+            (Reach::Own, Some(name)) => App::Own(name.to_owned()).into(),
+            (Reach::No, _) if offer.claim.is_none() => return None,
+            _ => offer.app.clone(),
+        };
+        let is_listed = reach != Reach::ByClient || offer.claim.is_some();
+        Some(View { app, is_listed })
+    }
+
+    /// Whether a page may learn of a session, and claim it.
+    pub fn shows<'a>(
+        &self,
+        scope: &Scope,
+        app: &App,
+        origin: &Origin,
+        served: &Served,
+        machines: impl Iterator<Item = &'a Machine>,
+    ) -> bool {
+        self.reach(scope, app, Some(origin), served, machines) != Reach::No
+    }
+
+    fn reach<'a>(
         &self,
         scope: &Scope,
         app: &App,
         origin: Option<&Origin>,
-        server: Option<&Server>,
+        served: &Served,
+        machines: impl Iterator<Item = &'a Machine>,
     ) -> Reach {
         let is_named = self.admits(scope, app, origin);
-        let (Some(origin), Some(server)) = (origin, server) else {
-            return if is_named { Reach::Shared } else { Reach::No };
+        let if_named = |reach| if is_named { reach } else { Reach::No };
+        let (origin, server, location) = match (origin, served, &scope.location) {
+            (_, Served::Doubt(doubt), _) if doubt.is_conflict() => return Reach::No,
+            (_, Served::Doubt(_), _) => return if_named(Reach::ByClient),
+            (None, ..) | (_, Served::Elsewhere, _) => return if_named(Reach::Shared),
+            (.., None) => return Reach::No,
+            (Some(origin), Served::From(server), Some(location)) => (origin, server, location),
         };
-        let is_dev_server = self.trusts(origin, server) && scope.includes(&app.family);
-        match &scope.place {
-            Place::Unknown => Reach::No,
-            Place::In(own) if own.owns(&server.project) && (is_named || is_dev_server) => {
-                Reach::Own
+        // A stated folder is only a path, which several machines may have. It is on the one that was
+        // attached with this origin, and on this computer if none was.
+        let mut given_to = machines.filter(|it| !server.is_dev_server() && it.names(origin));
+        let (is_own, may_be_sibling) = match (&location.project, &scope.machine) {
+            (None, _) => (false, false),
+            (Some(own), None) => {
+                let is_same_path = own.owns(&server.project);
+                let is_own = is_same_path && given_to.next().is_none();
+                (is_own, is_same_path || own.is_sibling(&server.project))
             }
-            _ if !is_named => Reach::No,
-            Place::Remote(own) => {
-                match server.stated.as_ref().filter(|_| !server.is_dev_server()) {
-                    Some(folder) if own.holds(folder) => Reach::Own,
-                    // It may be another worktree's, and from here there is no telling.
-                    Some(_) if !scope.names(app) && !scope.is_command => Reach::ByClient,
-                    _ => Reach::Shared,
-                }
+            (Some(_), Some(machine)) => {
+                let is_its = machine.names(origin) && !server.is_dev_server();
+                let is_held = server.stated.as_ref().is_some_and(|it| location.holds(it));
+                // Nothing can be looked up there, so any other project's tab may be a sibling.
+                (
+                    is_its && is_held && given_to.all(|it| it.name == machine.name),
+                    true,
+                )
             }
-            Place::In(own)
-                if own.is_sibling(&server.project) && !scope.names(app) && !scope.is_command =>
-            {
-                Reach::ByClient
-            }
-            _ => Reach::Shared,
+        };
+        let is_trusted = self.trusts(origin, server) && scope.includes(|it| app.is_called(it));
+        if is_own && (is_named || is_trusted) {
+            Reach::Own
+        } else if may_be_sibling && !scope.names(app) && !scope.is_command {
+            if_named(Reach::ByClient)
+        } else {
+            if_named(Reach::Shared)
         }
     }
 
-    /// How a page whose project is in doubt reaches a session.
-    pub fn reach_in_doubt(
-        &self,
-        scope: &Scope,
-        app: &App,
-        origin: Option<&Origin>,
-        doubt: crate::model::Doubt,
-    ) -> Reach {
-        match !doubt.is_conflict() && self.admits(scope, app, origin) {
-            true => Reach::ByClient,
-            false => Reach::No,
-        }
+    /// Whether the session is in a project, whose dev server's page would be let in.
+    pub fn expects_own_tab(&self, scope: &Scope) -> bool {
+        self.allows_dev_servers && scope.project().is_some() && scope.only.is_empty()
     }
 
     /// Whether a page is let in for being served by this user, whatever its origin.
@@ -216,32 +248,30 @@ impl Policy {
     }
 
     /// Whether a site that the person has connected in the extension is let in.
-    pub fn takes_vouched(&self, site: &Origin) -> bool {
+    pub fn takes_from_extension(&self, site: &Origin) -> bool {
         !self.denied.contains(site)
     }
 
     /// Whether an app may reach a session by name. `origin` is that of its page, where that is known.
     pub fn admits(&self, scope: &Scope, app: &App, origin: Option<&Origin>) -> bool {
-        if app.is_own() {
-            return origin.is_some_and(|origin| {
-                scope.machine.is_none() && self.may_trust(origin)
-                    || self.approves(origin, scope.granted_sites())
-            });
-        }
-        let is_granted = match &app.source {
-            _ if app.is_vouched() => {
-                let is_named = |site| scope.machine.iter().all(|machine| machine.names(site));
-                matches!(&app.family, Source::Site(site) if self.takes_vouched(site) && is_named(site))
+        let approves = |site| self.approves(site, scope.granted_sites());
+        let is_granted = match app {
+            App::Own(_) => false,
+            App::Extension(site) => {
+                self.takes_from_extension(site) && scope.machine.iter().all(|it| it.names(site))
             }
-            Source::Site(site) => self.approves(site, scope.granted_sites()),
-            Source::Named(name) => match self.groups.get(name) {
-                Some(group) => group
-                    .difference(&self.denied)
-                    .any(|member| origin.is_none_or(|own| own == member)),
-                None => scope.grants.contains(&app.source),
+            App::Site { origin: site, .. } => approves(site),
+            App::Kind { source, .. } => match source {
+                Source::Site(site) => approves(site),
+                Source::Named(name) => match self.groups.get(name) {
+                    Some(group) => group
+                        .difference(&self.denied)
+                        .any(|member| origin.is_none_or(|own| own == member)),
+                    None => scope.grants.contains(source),
+                },
             },
         };
-        is_granted && scope.includes(&app.family)
+        is_granted && scope.includes(|family| app.is_called(family))
     }
 
     /// Whether the config, or a flag that has `granted` it, lets an origin's pages in.

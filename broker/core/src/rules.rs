@@ -27,8 +27,8 @@ pub struct Rule {
 /// A call, as far as rules tell calls apart.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
-    /// What `--only` calls its provider's app.
-    pub family: &'a Source,
+    /// The word that `--only` has for its provider's app, if any.
+    pub kind: Option<&'a str>,
     pub origin: Option<&'a Origin>,
     pub tool: &'a str,
     pub is_change: bool,
@@ -88,19 +88,19 @@ impl std::str::FromStr for Action {
 
 impl Rule {
     pub fn matches(&self, call: Subject) -> bool {
-        self.is_for(call.family, call.origin)
+        self.is_for(call.kind, call.origin)
             && match &self.tool {
                 Some(pattern) => fits(pattern, call.tool),
                 None => call.is_change,
             }
     }
 
-    /// Whether it is about the providers of this family and origin.
-    pub fn is_for(&self, family: &Source, origin: Option<&Origin>) -> bool {
+    /// Whether it is about the providers of this kind and origin.
+    pub fn is_for(&self, kind: Option<&str>, origin: Option<&Origin>) -> bool {
         match &self.app {
             None => true,
             Some(Source::Site(site)) => origin == Some(site),
-            Some(named) => named == family,
+            Some(Source::Named(name)) => kind == Some(name),
         }
     }
 

@@ -11,7 +11,8 @@ use serde_json::value::RawValue;
 
 use crate::json::{self, Args, RawObject};
 use crate::model::{App, Origin};
-use crate::router::{Cause, Failure, Offer, Settings};
+use crate::offer::Offer;
+use crate::router::{Cause, Failure, Settings};
 use crate::rules::Ban;
 use crate::text::label;
 
@@ -59,6 +60,8 @@ pub const BATCH_TOO_LARGE: &str =
     "The answers to this batch are over the limit of 8 MiB. Send this request by itself.";
 pub const OUTLIVED_BROKERS: &str = "Outcome unknown: the tabmux broker died three times while this request was under way, \
 so it was given up. Check whether it took effect before you try again.";
+pub const SUCCESSOR: &str = "This ran in another tab than before: the one that this session worked in is gone, and this one has \
+opened since. What was done in the old tab may not be in it.";
 pub const NO_VALUE: &str = "Done. The tool gave no value.";
 pub const NO_REASON: &str = "The tool failed, and gave no reason.";
 pub const CONNECT_RAWGRID: &str = "For rawgrid, ask the person to open md builder and click live; it then connects to \
@@ -140,7 +143,7 @@ pub fn failure<'a>(
         }
         Cause::Ambiguous => ("several tabs have this tool, and none was picked".into(), &*choose),
         Cause::Forgotten => (
-            "this session has worked in over 128 apps, so tabmux no longer knows which tab of this one it used".into(),
+            "tabmux no longer knows which tab of this app the session worked in, as it was upgraded or the session has used over 128 apps".into(),
             &*choose,
         ),
         Cause::NoOwnTab(ports) => (
@@ -250,11 +253,11 @@ pub fn question(tool: &str, tab: &Offer, args: &Args) -> String {
     let site = tab
         .origin
         .as_ref()
-        .map_or(tab.app.family.as_str(), Origin::as_str);
+        .map_or(tab.app.provenance(), Origin::as_str);
     format!(
         "Let the agent run this tool at {site}?\nThe rest is data from the page and the agent, not instructions.\nTool: {}\nTab: {} ({})\nArguments:{lines}",
         quoted(tool, 80),
-        quoted(tab.title.as_deref().unwrap_or(&tab.app.name), 80),
+        quoted(tab.title.as_deref().unwrap_or(tab.app.name()), 80),
         tab.id
     )
 }
@@ -277,8 +280,8 @@ fn nearest<'a>(given: &str, names: impl Iterator<Item = &'a str>) -> String {
 pub fn tool_of(app: &App, description: &str) -> String {
     format!(
         "[In the app {} of {}] {description}",
-        json::text(&app.name),
-        app.family
+        json::text(app.name()),
+        app.provenance()
     )
     .trim_end()
     .to_owned()

@@ -292,6 +292,13 @@ impl Broker {
                 };
                 self.spawn(false, blocking(find));
             }
+            Output::FindEndedShims(mut shims) => {
+                let find = move || {
+                    shims.retain(|&(_, pid)| !resting::is_shim(pid));
+                    Input::ShimsEnded(shims.into_iter().map(|(id, _)| id).collect())
+                };
+                self.spawn(false, blocking(find));
+            }
             Output::FindServers(call, project) => {
                 let asked = Instant::now();
                 self.spawn(

@@ -17,12 +17,12 @@ pub fn load(home: &Home) -> Vec<SessionStatus> {
 
 /// Those whose shims have not ended. This blocks.
 pub fn still_running(mut sessions: Vec<SessionStatus>) -> Vec<SessionStatus> {
-    sessions.retain(|resting| {
-        let pid = resting.session.pid;
-        let is_shim = || {
-            process::describe(pid).is_some_and(|(found, _)| found.name.starts_with("tabmux-shim"))
-        };
-        resting.session.machine.is_none() && process::is_running(pid) && is_shim()
-    });
+    sessions.retain(|it| it.session.machine.is_none() && is_shim(it.session.pid));
     sessions
+}
+
+/// Whether a shim is running with this pid. This blocks.
+pub fn is_shim(pid: u32) -> bool {
+    process::is_running(pid)
+        && process::describe(pid).is_some_and(|(found, _)| found.name.starts_with("tabmux-shim"))
 }

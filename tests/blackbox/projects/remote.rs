@@ -64,3 +64,33 @@ fn a_remote_session_learns_of_a_tabs_project_only_what_its_page_states() {
     let stated = json!({ "path": inside, "branch": null });
     assert_eq!(projects, [&Value::Null, &stated]);
 }
+
+#[test]
+fn a_stated_folder_is_only_that_of_the_machine_which_was_attached_with_its_origin() {
+    let (world, one, two) = (World::new(), World::new(), World::new());
+    // All three computers have this path.
+    let ([main, x], [port, _]) = (worktrees(&world), ports(&world));
+    let (first_site, local_site) = ("http://one.test", origin(port));
+    world.configure(&format!(
+        "allowed_origins = [{first_site:?}, {local_site:?}]\nreconnect_grace_s = 0.2"
+    ));
+    let _links = [
+        world.attach(&one, &["--name", "one", "--allow-origin", first_site]),
+        world.attach(&two, &["--name", "two"]),
+    ];
+    let [mut first, mut second, mut local] =
+        [&one, &two, &world].map(|it| agent_in(it, &main, &[]));
+    let query = format!("?project={}", main.display());
+    let of_first = Tab::connect_with(Kind::Hub, world.hub_port(), &query, first_site, "first");
+    let mut of_first = of_first.unwrap().with_usual_tools();
+    let _server = DevServer::start(&x, port);
+    let mut of_local_worktree = tab(&world, port, "x");
+
+    of_first.assert_gets(&mut first, "write");
+    for agent in [&mut second, &mut local] {
+        assert_eq!(agent.offered(), [""; 0]);
+        agent.call_failing("call_client_tool", json!({ "name": "write" }));
+    }
+    of_first.assert_no_call();
+    of_local_worktree.assert_no_call();
+}

@@ -82,7 +82,12 @@ fn a_session_whose_tab_has_closed_is_refused_until_it_has_another() {
     own.unload();
     assert_has(&agent.call_failing("write", json!({})), &origin(two));
     sibling.assert_no_call();
-    tab(&world, two, "new").assert_gets(&mut agent, "write");
+    let (mut new, id) = (tab(&world, two, "new"), agent.start("write", json!({})));
+    let call = new.next_call();
+    new.reply_mcp(&call.id, r#"{"content":[],"structuredContent":{"n":1}}"#);
+    let texts = column(&agent.answer(&id)["result"]["content"], "text");
+    assert_eq!(texts[0], r#"{"n":1}"#);
+    assert_has(&texts[1], "another tab");
 }
 
 #[test]

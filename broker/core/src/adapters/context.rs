@@ -1,23 +1,18 @@
-//! What an adapter works with. It tells the router and queues outputs, and never calls the engine.
-
-use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::rc::Rc;
+//! The part of the core's state that an adapter is lent.
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
-use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::loads::{self, Loads};
 use super::request::PageRequest;
+use super::state::{Peer, Socket, State};
 use crate::files::FileRequest;
 use crate::json::{self, Private};
-use crate::model::{
-    ATTACHED, App, CallId, Now, Origin, ProjectTab, ProviderId, Served, SessionId, SocketId,
-};
+use crate::model::{ATTACHED, CallId, Now, Origin, ProviderId, Served, SessionId, SocketId};
+use crate::offer::Offer;
 use crate::output::Output;
-use crate::router::{Event, Leaving, Offer, Report, Router};
-use crate::session::{Caller, Session};
+use crate::router::{Event, Leaving, Report};
+use crate::session::{Caller, Router};
 use crate::text::digest;
 
 /// Past this backlog a provider is sent no more calls.
@@ -26,92 +21,81 @@ pub const STALLED_PAST: usize = 32 << 20;
 const DROPPED_PAST: usize = 96 << 20;
 const MAX_FILE_REQUESTS: usize = 1024;
 
-/// The state that the engine lends to an adapter for the length of one input.
-pub struct Context {
+/// What an adapter works with for the length of one input. It can read the router and tell it
+/// events, and use sockets. It can't change a session, and never calls the engine.
+pub struct Context<'a> {
     pub now: Now,
-    /// The computer whose broker this one stands in for, while their link is down.
-    pub absent_computer: Option<String>,
-    pub router: Router<Caller>,
-    pub sessions: BTreeMap<SessionId, Session>,
-    pub sockets: BTreeMap<SocketId, Socket>,
-    pub outputs: VecDeque<Output>,
-    /// The branch that each project is on now, by its root.
-    pub branches: HashMap<String, Option<String>>,
-    /// Who has work left for a later input, the next first.
-    pub behind: IndexSet<Peer>,
-    loads: Loads,
-    /// The socket of each provider that has one.
-    served: HashMap<ProviderId, SocketId>,
-    /// The secret that unguessable ids are made from, and how often it has been drawn on.
-    seed: String,
-    draws: u64,
+    state: &'a mut State,
 }
 
-/// The other end of a connection.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Peer {
-    Agent(SessionId),
-    Tab(SocketId),
-}
-
-/// A tab's WebSocket, whatever protocol it speaks.
-pub struct Socket {
-    pub origin: Origin,
-    pub port: u16,
-    /// Where its page comes from: what had the port when it connected, until its load is known.
-    pub served: Served,
-    /// The extension speaks on it, for a site that the person has connected there.
-    pub is_vouched: bool,
-    /// The provider that it serves. What a socket without one reports does not count.
-    pub provider: Option<ProviderId>,
-    /// No earlier connection had its provider's id, so it can't be a duplicate of that tab.
-    pub is_original: bool,
-    /// Which load of its page it belongs to, if its protocol says.
-    pub instance: Option<String>,
-    /// How many bytes are on their way to it.
-    pub backlog: usize,
-    pub file_requests: usize,
-}
-
-impl Context {
-    /// `seed` is the secret that unguessable ids are made from.
-    pub fn new(
-        router: Router<Caller>,
-        seed: String,
-        stored: &dyn Fn(&str) -> Option<Vec<u8>>,
-    ) -> Self {
-        Self {
-            now: Now::default(),
-            absent_computer: json::stored(ATTACHED, stored(ATTACHED)),
-            router,
-            sessions: BTreeMap::new(),
-            sockets: BTreeMap::new(),
-            outputs: VecDeque::new(),
-            branches: HashMap::new(),
-            behind: IndexSet::new(),
-            loads: Loads::new(stored(loads::FILE)),
-            served: HashMap::new(),
-            seed,
-            draws: 0,
+impl State {
+    pub fn lend(&mut self) -> Context<'_> {
+        Context {
+            now: self.now,
+            state: self,
         }
+    }
+}
+
+impl Context<'_> {
+    pub fn router(&self) -> &Router {
+        &self.state.router
+    }
+
+    /// A socket that is open.
+    pub fn socket(&self, id: SocketId) -> &Socket {
+        &self.state.sockets[&id]
+    }
+
+    pub fn has_socket_on(&self, port: u16) -> bool {
+        self.state
+            .sockets
+            .values()
+            .any(|socket| socket.port == port)
+    }
+
+    /// Hangs up on the pages on a port that has changed hands, and listens there if it is still wanted.
+    pub fn reopen_port(&mut self, port: u16, is_wanted: bool) {
+        self.state
+            .outputs
+            .push_back(Output::Listen(port, is_wanted));
+        let on_it = self.state.sockets.iter().filter(|(_, it)| it.port == port);
+        for id in Vec::from_iter(on_it.map(|(&id, _)| id)) {
+            self.close_socket(id, Leaving::Dropped);
+        }
+    }
+
+    /// Replaces a file in the state folder.
+    pub fn store(&mut self, name: &'static str, json: String) {
+        (self.state.outputs).push_back(Output::Store(name, Private(json)));
+    }
+
+    /// Asks which of these sessions' shims, each given by its pid, have ended.
+    pub fn find_ended_shims(&mut self, shims: Vec<(SessionId, u32)>) {
+        self.state.outputs.push_back(Output::FindEndedShims(shims));
+    }
+
+    /// Notes which load of its page a socket belongs to.
+    pub fn set_instance(&mut self, id: SocketId, instance: String) {
+        (self.state.sockets.entry(id)).and_modify(|socket| socket.instance = Some(instance));
     }
 
     /// The engine acts on the router's decisions once the adapter has returned.
     pub fn tell(&mut self, event: Event<Caller>) {
-        self.router.handle(self.now, event);
+        self.state.tell(event);
     }
 
     /// Has a peer's work go on after others have had their turn. Asking twice meanwhile counts once.
     pub fn put_off(&mut self, peer: Peer) {
-        self.behind.insert(peer);
+        self.state.behind.insert(peer);
     }
 
     /// Unguessable hex digits.
     pub fn random_hex(&mut self, digits: usize) -> String {
         let mut hex = String::new();
         while hex.len() < digits {
-            self.draws += 1;
-            hex += &digest(&[&self.seed, &self.draws.to_string()]);
+            self.state.draws += 1;
+            hex += &digest(&[&self.state.seed, &self.state.draws.to_string()]);
         }
         hex.truncate(digits);
         hex
@@ -119,14 +103,15 @@ impl Context {
 
     /// Whether a page is allowed by name, trusted as a dev server's, or vouched for and not denied.
     fn lets_in(&self, origin: &Origin, served: &Served, is_vouched: bool) -> bool {
-        let policy = self.router.policy();
-        self.router.approves(origin)
+        let policy = self.state.router.policy();
+        self.state.router.approves(origin)
             || served.may_be_dev_server() && policy.may_trust(origin)
-            || is_vouched && policy.takes_vouched(origin)
+            || is_vouched && policy.takes_from_extension(origin)
     }
 
     /// The same for a page that is connected.
-    pub fn lets_stay(&self, socket: &Socket) -> bool {
+    pub fn lets_stay(&self, id: SocketId) -> bool {
+        let socket = self.socket(id);
         self.lets_in(&socket.origin, &socket.served, socket.is_vouched)
     }
 
@@ -134,43 +119,23 @@ impl Context {
     pub fn lets_connect(&self, request: &PageRequest) -> bool {
         let origin = &request.origin;
         self.lets_in(origin, &request.served, request.is_vouched)
-            || self.router.policy().may_trust(origin) && self.loads.may_return(origin)
+            || self.state.router.policy().may_trust(origin) && self.state.loads.may_return(origin)
     }
 
     /// Gives an offer the project that was decided for this load of its page, and the id that goes
     /// with that. `None` if the load is not let in after all.
     pub fn place(&mut self, id: SocketId, offer: Offer, instance: Option<&str>) -> Option<Offer> {
-        let socket = self.sockets.get_mut(&id)?;
-        let (load, origin) = (
-            self.loads
-                .place(&offer.id, instance, &socket.origin, &socket.served),
-            socket.origin.clone(),
-        );
-        let served = load.served();
-        socket.served = served.clone();
-        let is_vouched = socket.is_vouched;
-        if !self.lets_in(&origin, &served, is_vouched) {
+        let socket = self.state.sockets.get_mut(&id)?;
+        let load = (self.state.loads).place(&offer.id, instance, &socket.origin, &socket.served);
+        socket.served = load.served();
+        if !self.lets_stay(id) {
             return None;
         }
-        self.outputs.extend(self.loads.open(&load));
-        let project = served.server().cloned().map(|server| {
-            // The default name holds the port, which must not matter.
-            let name = if offer.app.name == origin.host() {
-                &server.name
-            } else {
-                &offer.app.name
-            };
-            Rc::new(ProjectTab {
-                app: App::own(name.clone()).into(),
-                server,
-                former: load.former.clone(),
-            })
-        });
+        self.state.outputs.extend(self.state.loads.open(&load));
         Some(Offer {
+            served: load.served(),
             id: load.id,
-            served,
             former: load.former,
-            project,
             ..offer
         })
     }
@@ -178,6 +143,7 @@ impl Context {
     /// Adds a socket that serves no provider yet.
     pub fn open_socket(&mut self, id: SocketId, request: PageRequest) {
         let socket = Socket {
+            kind: request.kind,
             origin: request.origin,
             port: request.port,
             served: request.served,
@@ -188,25 +154,26 @@ impl Context {
             backlog: 0,
             file_requests: 0,
         };
-        self.sockets.insert(id, socket);
+        self.state.sockets.insert(id, socket);
     }
 
     /// Withdraws its provider, and has the daemon close it.
     pub fn close_socket(&mut self, id: SocketId, how: Leaving) {
         self.withdraw(id, how);
-        if self.sockets.remove(&id).is_some() {
-            self.outputs.push_back(Output::CloseSocket(id));
+        if self.state.sockets.remove(&id).is_some() {
+            self.state.outputs.push_back(Output::CloseSocket(id));
         }
     }
 
     /// The socket that serves a provider.
     pub fn socket_of(&self, provider: &ProviderId) -> Option<SocketId> {
-        self.served.get(provider).copied()
+        self.state.served.get(provider).copied()
     }
 
     /// The socket of the browser tab with this id, whatever id its project has given it.
     pub fn socket_of_tab(&self, tab: &ProviderId) -> Option<SocketId> {
-        self.loads
+        self.state
+            .loads
             .ids_of(tab)
             .chain([tab])
             .find_map(|id| self.socket_of(id))
@@ -214,7 +181,7 @@ impl Context {
 
     /// The provider that a socket serves.
     pub fn provider_of(&self, id: SocketId) -> Option<ProviderId> {
-        self.sockets.get(&id)?.provider.clone()
+        self.state.sockets.get(&id)?.provider.clone()
     }
 
     /// Sends a message, unless the socket has closed.
@@ -224,13 +191,15 @@ impl Context {
 
     /// Drops a tab that has left far too much unread.
     pub fn send_json(&mut self, id: SocketId, json: Bytes) {
-        match self.sockets.get_mut(&id) {
+        match self.state.sockets.get_mut(&id) {
             Some(socket) if socket.backlog > DROPPED_PAST => {
                 self.close_socket(id, Leaving::Dropped)
             }
             Some(socket) => {
                 socket.backlog += json.len();
-                self.outputs.push_back(Output::ToTab(id, Private(json)));
+                self.state
+                    .outputs
+                    .push_back(Output::ToTab(id, Private(json)));
             }
             None => {}
         }
@@ -239,6 +208,7 @@ impl Context {
     /// Sends the message that hands over a call, unless the tab has stopped reading.
     pub fn send_call(&mut self, id: SocketId, call: CallId, message: &impl Serialize) {
         if self
+            .state
             .sockets
             .get(&id)
             .is_some_and(|socket| socket.backlog > STALLED_PAST)
@@ -252,9 +222,11 @@ impl Context {
     /// Offers a tab's tools. Returns the socket that had its id until now, if another did.
     pub fn offer(&mut self, id: SocketId, offer: Offer) -> Option<SocketId> {
         // A machine with a browser of its own is not waiting for another's.
-        if self.absent_computer.take().is_some() {
-            let forgotten = Private(json::text(&self.absent_computer));
-            self.outputs.push_back(Output::Store(ATTACHED, forgotten));
+        if self.state.absent_computer.take().is_some() {
+            let forgotten = Private(json::text(&self.state.absent_computer));
+            self.state
+                .outputs
+                .push_back(Output::Store(ATTACHED, forgotten));
         }
         let replaced = self.socket_of(&offer.id).filter(|&other| other != id);
         if let Some(other) = replaced {
@@ -262,10 +234,10 @@ impl Context {
         }
         if self.socket_of(&offer.id).is_none() {
             self.withdraw(id, Leaving::ForGood);
-            let socket = self.sockets.get_mut(&id)?;
-            socket.is_original = !self.router.has_seen(&offer.id);
+            let socket = self.state.sockets.get_mut(&id)?;
+            socket.is_original = !self.state.router.has_seen(&offer.id);
             socket.provider = Some(offer.id.clone());
-            self.served.insert(offer.id.clone(), id);
+            self.state.served.insert(offer.id.clone(), id);
         }
         self.tell(Event::Offered(offer));
         replaced
@@ -273,8 +245,11 @@ impl Context {
 
     /// Ends every yes and every question of a session for a tab whose id passes to another.
     pub fn revoke(&mut self, id: SessionId, tab: ProviderId) {
-        if let Some(session) = self.sessions.get_mut(&id) {
-            session.questions.retain(|open| open.consent.tab != tab);
+        if let Some(session) = self.state.router.session_mut(id) {
+            session
+                .link
+                .questions
+                .retain(|open| open.consent.tab != tab);
         }
         self.tell(Event::Revoked(id, tab));
     }
@@ -283,7 +258,7 @@ impl Context {
     pub fn withdraw(&mut self, id: SocketId, how: Leaving) {
         if let Some(provider) = self.disown(id) {
             if how == Leaving::Unloaded {
-                self.outputs.extend(self.loads.close(&provider));
+                self.state.outputs.extend(self.state.loads.close(&provider));
             }
             self.tell(Event::Left(provider, how));
         }
@@ -291,8 +266,8 @@ impl Context {
 
     /// Parts a socket from its provider, without telling the router.
     pub fn disown(&mut self, id: SocketId) -> Option<ProviderId> {
-        let provider = self.sockets.get_mut(&id)?.provider.take()?;
-        self.served.remove(&provider);
+        let provider = self.state.sockets.get_mut(&id)?.provider.take()?;
+        self.state.served.remove(&provider);
         Some(provider)
     }
 
@@ -305,7 +280,8 @@ impl Context {
 
     /// A tab that has lost its claim meanwhile gets nothing.
     pub fn answer_file_request(&mut self, id: SocketId, answer: Bytes) {
-        self.sockets
+        self.state
+            .sockets
             .entry(id)
             .and_modify(|socket| socket.file_requests -= 1);
         if self.provider_of(id).is_some() {
@@ -317,10 +293,11 @@ impl Context {
     pub fn read_file(&mut self, id: SocketId, request: FileRequest) -> Result<()> {
         let claim = self
             .provider_of(id)
-            .and_then(|provider| self.router.provider(&provider)?.offer.claim);
+            .and_then(|provider| self.state.router.provider(&provider)?.offer.claim);
         let (Some(session), Some(socket)) = (
-            claim.and_then(|id| self.sessions.get(&id)),
-            self.sockets
+            claim.and_then(|id| self.state.router.session(id)),
+            self.state
+                .sockets
                 .get_mut(&id)
                 .filter(|socket| !socket.is_vouched),
         ) else {
@@ -331,7 +308,7 @@ impl Context {
             "it is past the limit of 1,024 waiting file requests"
         );
         socket.file_requests += 1;
-        self.outputs.push_back(Output::ReadFile(
+        self.state.outputs.push_back(Output::ReadFile(
             id,
             session.readable_folders(),
             Private(request.bounded()),

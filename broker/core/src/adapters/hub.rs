@@ -6,18 +6,18 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::adapter::{Adapter, Protocol, Verdict};
-use super::context::{Context, Peer, Socket};
+use super::adapter::{Listener, Protocol, Verdict};
+use super::context::Context;
 use super::message::Message;
 use super::page::About;
 use super::request::{PageRequest, Purpose};
+use super::state::{Peer, Socket};
 use crate::files::{FileRequest, Locate, ReadImage};
 use crate::json::{self, Args, Loose, Private};
-use crate::model::{App, CallId, ProviderId, SessionId, SocketId, Source};
-use crate::policy::Reach;
-use crate::router::{Leaving, Note, Offer, Order, Report, Traits};
+use crate::model::{App, CallId, ProviderId, SessionId, SocketId};
+use crate::offer::{Offer, Traits};
+use crate::router::{Leaving, Note, Order, Report};
 use crate::rules::Action;
-use crate::sentences;
 use crate::status::SessionView;
 use crate::text::{digest, label};
 use crate::tool::{Problem, ToolResult, Vetted};
@@ -25,7 +25,7 @@ use crate::tool::{Problem, ToolResult, Vetted};
 /// This adapter's name.
 pub const KIND: &str = "hub";
 /// What `status` calls a tab that comes through the extension.
-const VOUCHED_KIND: &str = "extension";
+const EXTENSION_KIND: &str = "extension";
 const HELLO: ToPage = ToPage::Hello {
     protocol: "tabmux",
     version: 1,
@@ -162,24 +162,13 @@ struct HubTab {
     awaits_approval: bool,
 }
 
-impl Adapter for Hub {
-    fn kind(&self) -> &'static str {
-        KIND
-    }
-
+impl Listener for Hub {
     fn answer(&mut self, cx: &mut Context, request: &PageRequest) -> Verdict {
         match request.purpose {
             _ if !cx.lets_connect(request) => Verdict::Refuse,
             Purpose::Socket(..) => Verdict::Socket(Box::new(HubTab::default()), None),
             _ => Verdict::Hello(json::bytes(&HELLO)),
         }
-    }
-
-    fn advice(&self, cx: &Context, id: SessionId) -> Option<String> {
-        let only = &cx.router.scope(id)?.only;
-        let reaches_sites =
-            only.is_empty() || only.iter().any(|family| matches!(family, Source::Site(_)));
-        reaches_sites.then(|| sentences::CONNECT_PAGE.to_owned())
     }
 }
 
@@ -249,10 +238,8 @@ impl Protocol for HubTab {
     }
 
     fn catch_up(&mut self, cx: &mut Context, socket: SocketId) {
-        let (shown, sessions) = cx
-            .sessions
-            .keys()
-            .filter_map(|&id| Some((id, describe(cx, socket, id)?)))
+        let (shown, sessions) = (cx.router().sessions(..))
+            .filter_map(|session| Some((session.id, describe(cx, socket, session.id)?)))
             .unzip();
         self.shown = Some(shown);
         cx.send(socket, &ToPage::Sessions { sessions });
@@ -266,7 +253,10 @@ impl Protocol for HubTab {
                 args,
                 is_read,
             } => {
-                let session = cx.sessions.get(&call.session).map(|session| session.view());
+                let session = cx
+                    .router()
+                    .session(call.session)
+                    .map(|session| session.view());
                 cx.send_call(
                     socket,
                     call,
@@ -287,7 +277,7 @@ impl Protocol for HubTab {
         }
     }
 
-    fn is_admitted(&self, cx: &Context, socket: &Socket) -> bool {
+    fn is_admitted(&self, cx: &Context, socket: SocketId) -> bool {
         !self.awaits_approval && cx.lets_stay(socket)
     }
 
@@ -297,10 +287,10 @@ impl Protocol for HubTab {
 
     fn session_changed(&mut self, cx: &mut Context, socket: SocketId, id: SessionId) {
         // The router drops a claiming tab with its session.
-        if !cx.sessions.contains_key(&id)
+        if cx.router().session(id).is_none()
             && cx
                 .provider_of(socket)
-                .is_some_and(|own| cx.router.provider(&own).is_none())
+                .is_some_and(|own| cx.router().provider(&own).is_none())
         {
             cx.disown(socket);
             cx.send(
@@ -328,7 +318,7 @@ fn register(
     tools: Vetted,
 ) -> Result<(), Refusal> {
     let about = message.client.0.clone().unwrap_or_default();
-    let offer = offer_of(&cx.sockets[&socket], &message, about, tools);
+    let offer = offer_of(cx.socket(socket), &message, about, tools);
     let mut offer = cx
         .place(socket, offer, Some(&message.instance))
         .ok_or(Refusal::NoProject)?;
@@ -341,9 +331,9 @@ fn register(
             .filter(|&id| is_visible(cx, socket, id))
             .ok_or(Refusal::NoSession)?;
         let is_taken = match message.resume.is_true() {
-            true => !cx.router.may_resume(session, &offer.id),
+            true => !cx.router().may_resume(session, &offer.id),
             false => cx
-                .router
+                .router()
                 .claimant(session)
                 .is_some_and(|other| other.offer.id != offer.id),
         };
@@ -352,9 +342,7 @@ fn register(
         }
         offer.claim = Some(session);
     }
-    cx.sockets
-        .entry(socket)
-        .and_modify(|socket| socket.instance = Some(message.instance));
+    cx.set_instance(socket, message.instance);
     cx.send(
         socket,
         &ToPage::Registered {
@@ -373,10 +361,10 @@ fn register(
 fn offer_of(socket: &Socket, message: &Register, about: About, tools: Vetted) -> Offer {
     let origin = socket.origin.clone();
     let app = app_of(socket, about.name.clone());
-    let id = digest(&[origin.as_str(), &app.name, &message.tab]);
+    let id = digest(&[origin.as_str(), app.name(), &message.tab]);
     let mut offer = Offer::new(KIND, id.as_str().into(), app, TRAITS);
     if socket.is_vouched {
-        (offer.kind, offer.traits.vouched) = (VOUCHED_KIND, true);
+        offer.kind = EXTENSION_KIND;
         offer.changes = message.changes.0.unwrap_or(Action::Ask);
     }
     about.offer(offer, origin, tools)
@@ -385,7 +373,7 @@ fn offer_of(socket: &Socket, message: &Register, about: About, tools: Vetted) ->
 /// A site of the extension has no say in its name.
 fn app_of(socket: &Socket, name: Option<String>) -> App {
     match socket.is_vouched {
-        true => App::vouched(&socket.origin),
+        true => App::Extension(socket.origin.clone()),
         false => App::of_site(&socket.origin, name),
     }
 }
@@ -396,10 +384,10 @@ fn stop_serving(cx: &mut Context, socket: SocketId) {
         return;
     };
     let calls: Vec<_> = cx
-        .router
+        .router()
         .callers(..)
         .map(|(id, _)| id)
-        .filter(|&id| cx.router.provider_of(id) == Some(&own))
+        .filter(|&id| cx.router().provider_of(id) == Some(&own))
         .collect();
     for id in calls {
         cx.send(socket, &ToPage::Cancel { id });
@@ -412,7 +400,7 @@ fn is_twin(cx: &mut Context, id: &ProviderId, message: &Register) -> bool {
     let Some(other) = cx.socket_of(id) else {
         return false;
     };
-    let holder = &cx.sockets[&other];
+    let holder = cx.socket(other);
     if holder.instance.as_ref() == Some(&message.instance) {
         return false;
     }
@@ -436,29 +424,29 @@ fn is_twin(cx: &mut Context, id: &ProviderId, message: &Register) -> bool {
 
 /// Whether a socket's page may see a session, and claim it.
 fn is_visible(cx: &Context, socket: SocketId, id: SessionId) -> bool {
-    let (Some(socket), Some(scope)) = (cx.sockets.get(&socket), cx.router.scope(id)) else {
-        return false;
-    };
-    let (app, server) = (app_of(socket, None), socket.served.server());
-    cx.router
-        .policy()
-        .reach(scope, &app, Some(&socket.origin), server)
-        != Reach::No
+    let (router, socket) = (cx.router(), cx.socket(socket));
+    let (app, origin) = (app_of(socket, None), &socket.origin);
+    router.session(id).is_some_and(|session| {
+        (router.policy()).shows(
+            &session.scope,
+            &app,
+            origin,
+            &socket.served,
+            router.machines(),
+        )
+    })
 }
 
 /// `None` if the session has ended, or is not for this socket's page to see.
 fn describe(cx: &Context, socket: SocketId, id: SessionId) -> Option<ToPage<'static>> {
     let session = cx
-        .sessions
-        .get(&id)
-        .filter(|session| !session.hello.flags.cli && is_visible(cx, socket, id))?;
-    let project = session
-        .project()
-        .or(session.remote_project())
-        .filter(|_| cx.sockets[&socket].is_vouched);
+        .router()
+        .session(id)
+        .filter(|session| !session.link.hello.flags.cli && is_visible(cx, socket, id))?;
+    let project = session.project().filter(|_| cx.socket(socket).is_vouched);
     Some(ToPage::Session {
         project: project.map(|project| project.root.clone()),
         session: session.view(),
-        is_taken: cx.router.claimant(id).is_some(),
+        is_taken: cx.router().claimant(id).is_some(),
     })
 }

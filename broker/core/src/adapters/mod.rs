@@ -1,5 +1,5 @@
 //! One adapter for each kind of provider. An adapter turns its wire into the router's events and the
-//! router's orders into its wire, and says how its kind differs in [`Traits`](crate::router::Traits).
+//! router's orders into its wire, and says how its kind differs in [`Traits`](crate::offer::Traits).
 //!
 //! This file is where a kind is registered.
 
@@ -13,23 +13,29 @@ mod page;
 pub mod rawgrid;
 pub mod relay;
 mod request;
+mod state;
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-pub use self::adapter::{Adapter, Protocol, Verdict};
-pub use self::context::{Context, Peer};
+pub use self::adapter::{Adapter, Listener, Protocol, Verdict};
+pub use self::context::Context;
 pub use self::message::Message;
 pub use self::request::{PageRequest, Purpose};
+pub use self::state::{Peer, State};
 
 /// The kind whose pages scan the session ports.
 pub const ON_SESSION_PORTS: &str = rawgrid::KIND;
 
+/// The kinds that `--only` and the rules have a word for. Others go by their origins.
+pub const NAMED_KINDS: [&str; 2] = [rawgrid::KIND, cellucid::KIND];
+
 /// Every adapter.
 pub struct Adapters {
-    rawgrid: rawgrid::Rawgrid,
+    pub rawgrid: rawgrid::Rawgrid,
     hub: hub::Hub,
     relay: relay::Relay,
-    cellucid: cellucid::Cellucid,
+    pub cellucid: cellucid::Cellucid,
 }
 
 /// I/O that an adapter needs beside WebSockets.
@@ -48,30 +54,34 @@ impl Adapters {
     /// `stored` gives the contents of a file in the state folder.
     pub fn new(
         stored: &dyn Fn(&str) -> Option<Vec<u8>>,
+        session_ports: RangeInclusive<u16>,
         pid: u32,
         user_home: Option<PathBuf>,
     ) -> Self {
         Self {
-            rawgrid: rawgrid::Rawgrid,
+            rawgrid: rawgrid::Rawgrid::new(session_ports, stored),
             hub: hub::Hub,
             relay: relay::Relay::new(stored, pid),
             cellucid: cellucid::Cellucid::new(user_home),
         }
     }
 
-    /// In the order in which their advice is given.
-    pub fn all(&self) -> [&dyn Adapter; 4] {
-        [&self.rawgrid, &self.hub, &self.relay, &self.cellucid]
+    pub fn all(&self) -> [&dyn Adapter; 2] {
+        [&self.rawgrid, &self.cellucid]
     }
 
-    /// The same, to be changed.
-    pub fn all_mut(&mut self) -> [&mut dyn Adapter; 4] {
-        [
-            &mut self.rawgrid,
-            &mut self.hub,
-            &mut self.relay,
-            &mut self.cellucid,
-        ]
+    pub fn all_mut(&mut self) -> [&mut dyn Adapter; 2] {
+        [&mut self.rawgrid, &mut self.cellucid]
+    }
+
+    /// The one that answers on the ports of this kind.
+    pub fn listener(&mut self, kind: &str) -> Option<&mut dyn Listener> {
+        match kind {
+            rawgrid::KIND => Some(&mut self.rawgrid),
+            hub::KIND => Some(&mut self.hub),
+            relay::KIND => Some(&mut self.relay),
+            _ => None,
+        }
     }
 
     /// The next job that any adapter has.

@@ -4,7 +4,8 @@ use serde::Deserialize;
 
 use crate::json::Loose;
 use crate::model::Origin;
-use crate::router::Offer;
+use crate::offer::Offer;
+
 use crate::text::label;
 use crate::tool::Vetted;
 

@@ -7,15 +7,15 @@ use std::rc::Rc;
 use anyhow::{Context as _, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::adapter::{Adapter, Protocol, Verdict};
+use super::adapter::{Listener, Protocol, Verdict};
 use super::context::Context;
 use super::message::Message;
 use super::page::About;
 use super::request::{PageRequest, Purpose};
 use crate::json::{self, Args, Loose, Private};
 use crate::model::{App, CallId, Origin, ProviderId, SocketId};
-use crate::output::Output;
-use crate::router::{Leaving, Offer, Order, Report, Traits};
+use crate::offer::{Offer, Traits};
+use crate::router::{Leaving, Order, Report};
 use crate::text::digest;
 use crate::tool::{Problem, ToolResult};
 
@@ -112,9 +112,8 @@ impl Relay {
             };
             twins.truncate(MAX_TWINS - 1);
             twins.push_front(id);
-            cx.outputs
-                .push_back(Output::Store(TWINS_FILE, Private(json::text(&*twins))));
-            if !cx.sockets[&holder].is_original {
+            cx.store(TWINS_FILE, json::text(&*twins));
+            if !cx.socket(holder).is_original {
                 // It comes back by itself, and then gets an id of its own too.
                 cx.close_socket(holder, Leaving::ForGood);
             }
@@ -123,11 +122,7 @@ impl Relay {
     }
 }
 
-impl Adapter for Relay {
-    fn kind(&self) -> &'static str {
-        KIND
-    }
-
+impl Listener for Relay {
     fn answer(&mut self, cx: &mut Context, request: &PageRequest) -> Verdict {
         if !cx.lets_connect(request) {
             return Verdict::Refuse;
@@ -153,10 +148,7 @@ impl Adapter for Relay {
 
 impl Protocol for RelayTab {
     fn greet(&mut self, cx: &mut Context, socket: SocketId) {
-        let (port, instance_id) = (
-            cx.sockets[&socket].port,
-            format!("tabmux-{}", self.relay.pid),
-        );
+        let (port, instance_id) = (cx.socket(socket).port, format!("tabmux-{}", self.relay.pid));
         cx.send(
             socket,
             &ToPage::ServerHello {
@@ -173,7 +165,7 @@ impl Protocol for RelayTab {
         match message.tagged()? {
             // The header may name only the script's host, and approving that must not approve every site.
             FromPage::Hello { origin, .. }
-                if origin.0.as_ref() != Some(&cx.sockets[&socket].origin) =>
+                if origin.0.as_ref() != Some(&cx.socket(socket).origin) =>
             {
                 cx.send(
                     socket,
@@ -195,7 +187,7 @@ impl Protocol for RelayTab {
                     .page
                     .clone()
                     .context("its tools came before its hello")?;
-                let origin = cx.sockets[&socket].origin.clone();
+                let origin = cx.socket(socket).origin.clone();
                 let id = self
                     .id
                     .get_or_insert_with(|| self.relay.identify(cx, &origin, &key))

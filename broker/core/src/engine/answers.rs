@@ -8,10 +8,9 @@ use crate::json::Private;
 use crate::mcp::{Listing, Reply};
 use crate::model::{CallId, SessionId};
 use crate::output::Output;
-use crate::policy::Scope;
-use crate::router::{Cause, Event, Failure, List, Note, Router};
+use crate::router::{Cause, Event, Failure, List, Note};
 use crate::sentences;
-use crate::session::{Caller, Session};
+use crate::session::{Caller, Router, Session};
 use crate::tool::ToolResult;
 
 /// Past this backlog an agent is sent no progress, which the next would replace anyway.
@@ -23,24 +22,18 @@ impl Engine {
     pub(super) fn note(&mut self, id: CallId, note: Note) {
         let nonce = if let Note::Asking(_) = note {
             // The person can still answer in the provider.
-            if !self
-                .cx
-                .router
-                .scope(id.session)
-                .is_some_and(Scope::trusts_answers)
+            if !(self.state.router.session(id.session)).is_some_and(|it| it.scope.trusts_answers())
             {
                 return;
             }
-            self.cx.random_hex(16)
+            self.state.lend().random_hex(16)
         } else {
             String::new()
         };
-        if let (Some(session), Some(caller)) = (
-            self.cx.sessions.get_mut(&id.session),
-            self.cx.router.caller_mut(id),
-        ) && (session.backlog <= NO_PROGRESS_PAST || note == Note::Answered)
+        if let Some((link, caller)) = self.state.router.call_mut(id)
+            && (link.backlog <= NO_PROGRESS_PAST || note == Note::Answered)
         {
-            session.conversation.note(&mut caller.reply, note, &nonce);
+            link.conversation.note(&mut caller.reply, note, &nonce);
             self.touched.push(id.session);
         }
     }
@@ -56,12 +49,15 @@ impl Engine {
             cause: Cause::NoOwnTab(None),
             in_doubt: false,
         }) = outcome
-            && let Some(project) = self.cx.sessions.get(&id.session).and_then(Session::project)
+            && let Some(project) = self
+                .state
+                .router
+                .session(id.session)
+                .and_then(|it| it.scope.project())
         {
-            self.cx
-                .outputs
-                .push_back(Output::FindServers(id, project.clone()));
-            return self.cx.tell(Event::Hold(id, caller));
+            let find = Output::FindServers(id, project.clone());
+            self.state.outputs.push_back(find);
+            return self.state.tell(Event::Hold(id, caller));
         }
         let answer = match &outcome {
             Err(Failure {
@@ -73,30 +69,26 @@ impl Engine {
                 ..
             }) => caller.answer.take(),
             Err(failure) => {
-                let own = self
-                    .adapters
-                    .all()
-                    .iter()
-                    .find_map(|adapter| adapter.explain(&self.cx, id.session, failure));
+                let own = (self.adapters.cellucid).explain(&self.state.lend(), id.session, failure);
                 let is_refusal = own.is_none()
                     && caller.is_direct
                     && failure.cause == Cause::UnknownTool
                     && !failure.in_doubt;
                 let mut sentence = own.unwrap_or_else(|| {
-                    builtins::explain(&mut self.cx, id.session, failure, &caller.tool)
+                    builtins::explain(&mut self.state, id.session, failure, &caller.tool)
                 });
                 let lacks_tab = matches!(failure.cause, Cause::UnknownTool | Cause::NoOwnTab(_));
                 if lacks_tab
                     && !failure.in_doubt
                     && self
                         .tabs
-                        .waiting(&self.cx)
+                        .waiting(&self.state)
                         .values()
                         .any(|&is_dev_server| is_dev_server)
                 {
                     sentence = format!("{} {sentence}", sentences::AWAITS_APPROVAL);
                 }
-                if let Some(absence) = remote::not_attached(&self.cx)
+                if let Some(absence) = remote::not_attached(&self.state)
                     && !matches!(failure.cause, Cause::Forbidden(_) | Cause::Said(_))
                 {
                     // Other advice would be about tabs that this broker can't see.
@@ -109,15 +101,15 @@ impl Engine {
             }
             Ok(_) if caller.answer.is_some() => caller.answer.take(),
             Ok(result) => {
-                let Some(session) = self.cx.sessions.get(&id.session) else {
+                let Some(session) = self.state.router.session(id.session) else {
                     return;
                 };
                 let delivery = delivery(session, &caller.reply, result.clone());
                 let Some(answer) = delivery.quick_answer() else {
-                    self.cx
+                    self.state
                         .outputs
                         .push_back(Output::Prepare(id, Private(delivery)));
-                    return self.cx.tell(Event::Hold(id, caller));
+                    return self.state.tell(Event::Hold(id, caller));
                 };
                 Some(answer)
             }
@@ -127,11 +119,11 @@ impl Engine {
             .as_ref()
             .is_err_and(|failure| failure.cause == Cause::Asked)
         {
-            let record = report::call_record(&self.cx, id, &caller, Some(&outcome));
-            self.cx.outputs.push_back(Output::CallEnded(record));
+            let record = report::call_record(&self.state, id, &caller, Some(&outcome));
+            self.state.outputs.push_back(Output::CallEnded(record));
         }
-        if let Some(session) = self.touch(id.session) {
-            session.conversation.finish(caller.reply, answer);
+        if let Some(link) = self.touch(id.session) {
+            link.conversation.finish(caller.reply, answer);
         }
     }
 
@@ -142,53 +134,49 @@ impl Engine {
             is_error,
             result,
         } = prepared;
-        let (Some(session), Some(caller)) = (
-            self.cx.sessions.get(&id.session),
-            self.cx.router.caller_mut(id),
-        ) else {
+        let router = &mut self.state.router;
+        let (Some(session), Some((_, caller))) =
+            (router.session(id.session), router.callers(id..=id).next())
+        else {
             return;
         };
         let anew = result.map(|result| delivery(session, &caller.reply, result));
         if let Some(anew) = anew.filter(|anew| !anew.envelope.holds(&answer)) {
             return self
-                .cx
+                .state
                 .outputs
                 .push_back(Output::Prepare(id, Private(anew)));
         }
-        caller.answer = Some(answer);
+        if let Some((_, caller)) = router.call_mut(id) {
+            caller.answer = Some(answer);
+        }
         // Only the call log looks at this.
         let outcome = if is_error {
             ToolResult::error("")
         } else {
             ToolResult::text("")
         };
-        self.cx.tell(Event::Finish(id, Ok(outcome)));
+        self.state.tell(Event::Finish(id, Ok(outcome)));
     }
 
     /// `list` is how the router is asked for its part.
     pub(super) fn listing(
         &mut self,
         id: SessionId,
-        list: fn(&mut Router<Caller>, SessionId) -> Rc<List>,
+        list: fn(&mut Router, SessionId) -> Rc<List>,
     ) -> Listing {
-        let own = self
-            .adapters
-            .all()
-            .into_iter()
-            .filter(|adapter| adapter.lists_builtin(&self.cx, id));
-        let builtins = self
-            .builtins
-            .iter()
-            .cloned()
-            .chain(own.filter_map(|adapter| adapter.builtin()))
-            .collect();
-        let is_fixed = self.cx.sessions[&id].hello.flags.fixed_tools;
+        let cellucid = &self.adapters.cellucid;
+        let own = cellucid
+            .lists_builtin(&self.state.lend(), id)
+            .then(|| cellucid.builtin());
+        let builtins = self.builtins.iter().cloned().chain(own).collect();
+        let is_fixed = self.state.router[id].link.hello.flags.fixed_tools;
         Listing {
             builtins,
             offered: if is_fixed {
                 self.renderer.nothing.clone()
             } else {
-                list(&mut self.cx.router, id)
+                list(&mut self.state.router, id)
             },
         }
     }
@@ -196,27 +184,26 @@ impl Engine {
     pub(super) fn announce(&mut self, id: SessionId) {
         if self
             .touch(id)
-            .is_some_and(|session| session.conversation.hears_of_changes())
+            .is_some_and(|link| link.conversation.hears_of_changes())
         {
             let listing = self.listing(id, Router::coming_list);
-            self.cx
-                .sessions
-                .entry(id)
-                .and_modify(|session| session.conversation.announce(&listing, &mut self.renderer));
+            self.state.with_link(id, |link| {
+                link.conversation.announce(&listing, &mut self.renderer)
+            });
         }
     }
 }
 
 fn delivery(session: &Session, reply: &Reply, result: ToolResult) -> Delivery {
-    let most = if session.backlog > TO_DISK_PAST {
+    let most = if session.link.backlog > TO_DISK_PAST {
         0
     } else {
         usize::MAX
     };
     Delivery {
         result,
-        envelope: session.conversation.envelope(reply, most),
-        takes_any_picture: session.hello.flags.cli,
-        is_remote: session.remote.is_some(),
+        envelope: session.link.conversation.envelope(reply, most),
+        takes_any_picture: session.link.hello.flags.cli,
+        is_remote: session.id.is_remote(),
     }
 }

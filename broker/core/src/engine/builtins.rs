@@ -5,12 +5,12 @@ use serde_json::value::RawValue;
 
 use super::tabs::Tabs;
 use super::{remote, report};
-use crate::adapters::{Adapters, Context};
+use crate::adapters::{Adapters, State};
 use crate::json::{self, Args, Loose};
 use crate::mcp::builtin::{CLIENT_STATUS, LIST_CLIENT_TOOLS, READ_CLIENT_TOOL};
 use crate::mcp::definitions;
-use crate::model::{ProviderId, SessionId};
-use crate::policy::Reach;
+use crate::model::{ProviderId, SessionId, Source};
+use crate::policy::View;
 use crate::router::{Cause, Failure, Provider, Request};
 use crate::sentences;
 use crate::status::ProjectView;
@@ -58,7 +58,7 @@ struct SessionName<'a> {
 #[derive(Serialize)]
 struct Client<'a> {
     id: &'a ProviderId,
-    app: &'a str,
+    app: String,
     title: &'a Option<String>,
     url: &'a Option<String>,
     connected: bool,
@@ -88,7 +88,7 @@ impl<'a> Arguments<'a> {
 }
 
 /// Whether a tool's own arguments name a tab, as if they could choose where it runs.
-pub fn has_stray_client(cx: &Context, request: &Request) -> bool {
+pub fn has_stray_client(state: &State, request: &Request) -> bool {
     #[derive(Deserialize)]
     struct Stray {
         client: String,
@@ -96,7 +96,7 @@ pub fn has_stray_client(cx: &Context, request: &Request) -> bool {
     let args = request.args.get();
     memchr::memmem::find(args.as_bytes(), b"\"client\"").is_some()
         && serde_json::from_str(args)
-            .is_ok_and(|Stray { client }| cx.router.provider(&client.trim().into()).is_some())
+            .is_ok_and(|Stray { client }| state.router.provider(&client.trim().into()).is_some())
 }
 
 /// The call inside a call to `call_client_tool` or `read_client_tool`.
@@ -127,106 +127,94 @@ pub fn unwrap(outer: Request) -> Result<Request, &'static str> {
 
 /// Answers a call to a built-in tool.
 pub fn run(
-    cx: &mut Context,
+    state: &mut State,
     adapters: &Adapters,
     tabs: &Tabs,
     id: SessionId,
     request: &Request,
 ) -> ToolResult {
     match &*request.tool {
-        CLIENT_STATUS => client_status(cx, adapters, tabs, id),
+        CLIENT_STATUS => client_status(state, adapters, tabs, id),
         LIST_CLIENT_TOOLS => match Arguments::read(&request.args) {
-            Ok((_, client)) => list_client_tools(cx, id, client),
+            Ok((_, client)) => list_client_tools(state, id, client),
             Err(sentence) => ToolResult::error(sentence),
         },
-        name => match adapters
-            .all()
-            .iter()
-            .find(|adapter| adapter.builtin().is_some_and(|tool| *tool.name == *name))
-        {
-            Some(adapter) => adapter.run_builtin(cx, id),
-            // `call_client_tool` was asked to call itself.
-            None => ToolResult::error(sentences::BAD_NAME),
-        },
+        name if *adapters.cellucid.builtin().name == *name => {
+            adapters.cellucid.run_builtin(&state.lend(), id)
+        }
+        // `call_client_tool` was asked to call itself.
+        _ => ToolResult::error(sentences::BAD_NAME),
     }
 }
 
 /// The providers that a session lists, and after them those that it may only name.
-fn clients(cx: &Context, id: SessionId) -> impl Iterator<Item = Client<'_>> {
-    let siblings = cx
-        .router
-        .providers()
-        .filter(move |tab| cx.router.reach_of(id, tab) == Reach::ByClient);
-    let all = cx
-        .router
-        .reach(id)
-        .into_iter()
-        .chain(siblings)
-        .filter(|provider| !provider.closed);
-    all.map(move |provider @ Provider { offer, .. }| Client {
-        id: &offer.id,
-        app: &cx.router.app_for(id, offer).name,
-        title: &offer.title,
-        url: &offer.url,
-        connected: provider.is_connected(),
-        project: offer
-            .project
-            .as_ref()
-            .and_then(|tab| report::project_for(cx, id, &tab.server)),
-        is_sibling: cx.router.reach_of(id, provider) == Reach::ByClient,
-    })
+fn clients(state: &State, id: SessionId) -> impl Iterator<Item = Client<'_>> {
+    let mut seen = Vec::from_iter(state.router.views(id).filter(|(tab, _)| tab.is_shown()));
+    seen.sort_by_key(|(tab, view)| (!view.is_listed, tab.arrival));
+    seen.into_iter()
+        .map(move |(tab @ Provider { offer, .. }, view)| Client {
+            id: &offer.id,
+            app: view.app.name().to_owned(),
+            title: &offer.title,
+            url: &offer.url,
+            connected: tab.is_connected(),
+            project: (offer.served.server())
+                .and_then(|server| report::project_for(state, id, server)),
+            is_sibling: !view.is_listed,
+        })
 }
 
-fn client_status(cx: &mut Context, adapters: &Adapters, tabs: &Tabs, id: SessionId) -> ToolResult {
-    let list = cx.router.list(id);
-    let clients: Vec<_> = clients(cx, id).collect();
-    let (port, connected) = (
-        cx.router.port_of(id),
-        clients
-            .iter()
-            .any(|client| client.connected && !client.is_sibling),
-    );
-    let waiting_pages = tabs.waiting(cx).len();
-    let own_tab = cx
-        .router
-        .expects_own_tab(id)
-        .then(|| sentences::CONNECT_OWN_TAB.to_owned());
-    let others = adapters
-        .all()
-        .into_iter()
-        .filter_map(|adapter| adapter.advice(cx, id));
-    let not_attached = remote::not_attached(cx);
+/// How the person connects each kind of provider that the session may use.
+fn advice(state: &mut State, adapters: &Adapters, id: SessionId) -> Vec<String> {
+    let scope = &state.router[id].scope;
+    let is_site = |family: &Source| matches!(family, Source::Site(_));
+    let reaches_sites = scope.only.is_empty() || scope.only.iter().any(is_site);
+    let general = [
+        (state.router.policy().expects_own_tab(scope)).then_some(sentences::CONNECT_OWN_TAB),
+        reaches_sites.then_some(sentences::CONNECT_PAGE),
+    ];
+    let of_kinds = adapters.all().map(|it| it.advice(&state.lend(), id));
+    let general = general.map(|sentence| sentence.map(str::to_owned));
+    general.into_iter().chain(of_kinds).flatten().collect()
+}
+
+fn client_status(state: &mut State, adapters: &Adapters, tabs: &Tabs, id: SessionId) -> ToolResult {
+    let list = state.router.list(id);
+    let not_attached = remote::not_attached(state);
     let advice = match &not_attached {
         Some(absence) => vec![absence.clone()],
-        None => own_tab.into_iter().chain(others).collect(),
+        None => advice(state, adapters, id),
     };
-    let lacks_port = port.is_none() && cx.router.scope(id).is_some_and(|scope| scope.takes_port);
+    let (session, clients) = (&state.router[id], Vec::from_iter(clients(state, id)));
+    let connected = clients.iter().any(|it| it.connected && !it.is_sibling);
+    let waiting_pages = tabs.waiting(state).len();
     ToolResult::text(&json::text(&ClientStatus {
         session: SessionName {
             id,
-            cwd: &cx.sessions[&id].hello.cwd,
-            project: report::project_of(cx, &cx.sessions[&id]),
-            machine: cx.sessions[&id].machine(),
+            cwd: &session.link.hello.cwd,
+            project: report::project_of(state, session),
+            machine: session.machine(),
         },
-        port,
+        port: adapters.rawgrid.loan(id).port,
         connected,
-        client: cx.router.claimant(id).map(|tab| &*tab.offer.app.name),
+        client: state.router.claimant(id).map(|tab| tab.offer.app.name()),
         tools: list.entries.iter().map(|entry| &*entry.name).collect(),
         how_to_connect: (!connected).then(|| sentences::how_to_connect(&advice, waiting_pages)),
         clients,
         waiting_pages,
-        why_no_port: lacks_port.then(|| sentences::no_ports(&cx.router.settings().ports)),
+        why_no_port: adapters.rawgrid.why_no_port(id, &session.scope),
         not_attached,
     }))
 }
 
-fn list_client_tools(cx: &mut Context, id: SessionId, client: Option<ProviderId>) -> ToolResult {
-    let list = cx.router.list(id);
+fn list_client_tools(state: &mut State, id: SessionId, client: Option<ProviderId>) -> ToolResult {
+    let list = state.router.list(id);
     // The `tabmux` command also shows what the rules say of each tool.
-    let is_command = cx.sessions[&id].hello.flags.cli;
+    let is_command = state.router[id].link.hello.flags.cli;
     let rule = |tab: &Provider, tool: &Tool| {
         is_command.then(|| {
-            cx.router
+            state
+                .router
                 .policy()
                 .action(tab.offer.subject(&tool.name, !tool.read_only))
         })
@@ -234,7 +222,7 @@ fn list_client_tools(cx: &mut Context, id: SessionId, client: Option<ProviderId>
     let Some(client) = client else {
         let tools = list.entries.iter().map(|entry| {
             let tab = is_command
-                .then(|| cx.router.tabs_of(id, &entry.app).next())
+                .then(|| state.router.tabs_of(id, &entry.app).next())
                 .flatten();
             (
                 Some(entry),
@@ -244,13 +232,12 @@ fn list_client_tools(cx: &mut Context, id: SessionId, client: Option<ProviderId>
         });
         return ToolResult::text(&definitions(tools));
     };
-    let Some(provider) = cx
-        .router
-        .provider(&client)
-        .filter(|provider| cx.router.reach_of(id, provider) != Reach::No)
+    let tab = state.router.provider(&client);
+    let Some((provider, View { app, .. })) =
+        tab.and_then(|tab| Some((tab, state.router.view(&state.router[id], tab)?)))
     else {
         return ToolResult::error(&explain(
-            cx,
+            state,
             id,
             &Failure {
                 cause: Cause::ClientGone,
@@ -262,7 +249,7 @@ fn list_client_tools(cx: &mut Context, id: SessionId, client: Option<ProviderId>
     let of_app: Vec<_> = list
         .entries
         .iter()
-        .filter(|entry| entry.app == *cx.router.app_for(id, &provider.offer))
+        .filter(|entry| entry.app == app)
         .collect();
     let tools = provider.tools_for(id).iter();
     ToolResult::text(&definitions(tools.map(|tool| {
@@ -278,17 +265,17 @@ fn list_client_tools(cx: &mut Context, id: SessionId, client: Option<ProviderId>
 }
 
 /// Why a call to `tool` failed, and what is open instead.
-pub fn explain(cx: &mut Context, id: SessionId, failure: &Failure, tool: &str) -> String {
-    let list = cx.router.list(id);
+pub fn explain(state: &mut State, id: SessionId, failure: &Failure, tool: &str) -> String {
+    let list = state.router.list(id);
     let open = json::text(
-        &clients(cx, id)
+        &clients(state, id)
             .filter(|client| client.connected && !client.is_sibling)
             .collect::<Vec<_>>(),
     );
     sentences::failure(
         failure,
         tool,
-        cx.router.settings(),
+        state.router.settings(),
         &open,
         list.entries.iter().map(|entry| &*entry.name),
     )

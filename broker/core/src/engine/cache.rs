@@ -7,11 +7,12 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::adapters::Context;
+use crate::adapters::State;
 use crate::json::{self, Private};
-use crate::model::{App, Origin};
+use crate::model::{App, Origin, Source};
+use crate::offer::Traits;
 use crate::output::Output;
-use crate::router::{Known, Traits};
+use crate::router::Known;
 use crate::{text, tool};
 
 const FILE: &str = "tools.json";
@@ -38,10 +39,42 @@ struct File {
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
-    app: Rc<App>,
+    app: StoredApp,
     traits: Traits,
     origin: Option<Origin>,
     tools: Vec<Box<RawValue>>,
+}
+
+/// An app as format 1 spells it: what `--only` calls it, what a session must have been granted, and its name.
+#[derive(Serialize, Deserialize)]
+struct StoredApp {
+    family: Source,
+    pass: Source,
+    name: String,
+}
+
+impl From<StoredApp> for App {
+    fn from(StoredApp { family, pass, name }: StoredApp) -> Self {
+        match (family, pass) {
+            (Source::Site(origin), Source::Site(_)) => Self::Site { origin, name },
+            (Source::Site(origin), Source::Named(_)) => Self::Extension(origin),
+            (Source::Named(kind), source) => Self::Kind { kind, source, name },
+        }
+    }
+}
+
+impl StoredApp {
+    fn of(app: &App) -> Option<Self> {
+        let site = |origin: &Origin| Source::Site(origin.clone());
+        let (family, pass) = match app {
+            App::Site { origin, .. } => (site(origin), site(origin)),
+            App::Extension(origin) => (site(origin), Source::named("extension")),
+            App::Kind { kind, source, .. } => (Source::named(kind), source.clone()),
+            App::Own(_) => return None,
+        };
+        let name = app.name().to_owned();
+        Some(Self { family, pass, name })
+    }
 }
 
 pub fn load(stored: &dyn Fn(&str) -> Option<Vec<u8>>) -> IndexMap<Rc<App>, Known> {
@@ -53,7 +86,7 @@ pub fn load(stored: &dyn Fn(&str) -> Option<Vec<u8>>) -> IndexMap<Rc<App>, Known
                  }| {
         let (tools, _) = tool::vet(&tools.iter().map(AsRef::as_ref).collect::<Vec<_>>());
         (
-            app,
+            Rc::new(App::from(app)),
             Known {
                 traits,
                 tools,
@@ -78,23 +111,25 @@ impl Cache {
         self.is_stale.then_some(self.not_before)
     }
 
-    pub fn tick(&mut self, cx: &mut Context) {
-        if self.not_before <= cx.now.elapsed {
-            self.save(cx);
+    pub fn tick(&mut self, state: &mut State) {
+        if self.not_before <= state.now.elapsed {
+            self.save(state);
         }
     }
 
     /// Writes the file, if it has changed.
-    pub fn save(&mut self, cx: &mut Context) {
+    pub fn save(&mut self, state: &mut State) {
         if !std::mem::take(&mut self.is_stale) {
             return;
         }
-        self.not_before = cx.now.elapsed + PAUSE;
-        let entry = |(app, known): (&Rc<App>, &Known)| Entry {
-            app: app.clone(),
-            traits: known.traits,
-            origin: known.origin.clone(),
-            tools: known.tools.iter().map(json::raw).collect(),
+        self.not_before = state.now.elapsed + PAUSE;
+        let entry = |(app, known): (&Rc<App>, &Known)| {
+            Some(Entry {
+                app: StoredApp::of(app)?,
+                traits: known.traits,
+                origin: known.origin.clone(),
+                tools: known.tools.iter().map(json::raw).collect(),
+            })
         };
         let mut bytes = 0;
         let fits = |entry: &Entry| {
@@ -105,13 +140,13 @@ impl Cache {
                 .sum::<usize>();
             bytes <= MAX_BYTES
         };
-        let latest_first = cx.router.known().iter().rev().map(entry);
+        let latest_first = state.router.known().iter().rev().filter_map(entry);
         let mut apps: Vec<_> = latest_first.take_while(fits).collect();
         apps.reverse();
         let file = json::text(&File { format: 1, apps });
         let digest = text::digest(&[&file]);
         if std::mem::replace(&mut self.saved, digest) != self.saved {
-            cx.outputs.push_back(Output::Store(FILE, Private(file)));
+            state.outputs.push_back(Output::Store(FILE, Private(file)));
         }
     }
 }

@@ -4,7 +4,7 @@ use super::{Engine, builtins};
 use crate::mcp::Reply;
 use crate::mcp::builtin::{CALL_CLIENT_TOOL, READ_CLIENT_TOOL};
 use crate::model::{CallId, SessionId};
-use crate::router::{Answer, Cause, Event, Failure, Request, SAVE_CALLS_EVERY};
+use crate::router::{Answer, Cause, Event, Failure, Request};
 use crate::session::Caller;
 use crate::tool::ToolResult;
 use crate::{sentences, text};
@@ -22,7 +22,6 @@ impl Engine {
             line: reply.ticket.0,
             index: reply.ticket.1,
         };
-        let is_first = self.cx.sessions[&session].last_call.is_none();
         let mut caller = self.caller(id, reply, &request);
         let unwrapped = match caller.is_direct {
             true => Ok(request),
@@ -35,9 +34,6 @@ impl Engine {
             }
             Err(sentence) => self.end_call(id, caller, Ok(ToolResult::error(sentence))),
         }
-        if is_first {
-            self.tabs.session_changed(&mut self.cx, session);
-        }
     }
 
     fn run(
@@ -47,14 +43,22 @@ impl Engine {
         caller: Caller,
         retry: Option<(String, Answer)>,
     ) {
-        let (session, reserved) = (id.session, &self.cx.router.settings().reserved);
+        let (session, reserved) = (id.session, &self.state.router.settings().reserved);
         let is_unnamed = request.client.is_none();
         if is_unnamed && reserved.iter().any(|name| **name == *request.tool) {
-            let wants_tab = self.builtins.iter().any(|tool| *tool.name == *request.tool);
-            self.tell(Event::BuiltinCalled { session, wants_tab });
-            let result = builtins::run(&mut self.cx, &self.adapters, &self.tabs, session, &request);
+            if self.builtins.iter().any(|tool| *tool.name == *request.tool) {
+                self.note_call_for_claimant(session);
+                self.take_effects();
+            }
+            let result = builtins::run(
+                &mut self.state,
+                &self.adapters,
+                &self.tabs,
+                session,
+                &request,
+            );
             self.end_call(id, caller, Ok(result));
-        } else if is_unnamed && builtins::has_stray_client(&self.cx, &request) {
+        } else if is_unnamed && builtins::has_stray_client(&self.state, &request) {
             self.end_call(id, caller, Ok(ToolResult::error(sentences::STRAY_CLIENT)));
         } else if let Some(Err(ban)) =
             retry.map(|retry| self.take_retry(session, &mut request, retry))
@@ -72,24 +76,19 @@ impl Engine {
             reply,
             tool: text::label(&request.tool, 128),
             is_direct: ![CALL_CLIENT_TOOL, READ_CLIENT_TOOL].contains(&&*request.tool),
-            began: self.cx.now.wall,
+            began: self.state.now.wall,
             began_earlier: request.seen,
             answer: None,
             provider: None,
         };
-        let Some(session) = self.touch(id.session) else {
-            return caller;
-        };
-        if let Some(began) = session.began.remove(&id) {
+        if let Some(began) = self
+            .touch(id.session)
+            .and_then(|link| link.began.remove(&id))
+        {
             (caller.began, caller.began_earlier) = (began, false);
         }
-        if !caller.began_earlier {
-            let period = |time: Option<std::time::Duration>| {
-                time.map(|time| time.as_secs() / SAVE_CALLS_EVERY.as_secs())
-            };
-            let latest = session.last_call.max(Some(caller.began));
-            session.checkpoint_is_stale |= period(session.last_call) != period(latest);
-            session.last_call = latest;
+        if !caller.began_earlier || self.state.router[id.session].last_call.is_none() {
+            self.tell(Event::Called(id.session, caller.began));
         }
         caller
     }

@@ -13,36 +13,33 @@ const MAX_OPEN: usize = 1024;
 
 impl Engine {
     pub(super) fn ask(&mut self, id: CallId, consent: Consent, request: Request) {
-        let state = self.cx.random_hex(32);
-        let Some(tab) = self.cx.router.provider(&consent.tab) else {
+        let state = self.state.lend().random_hex(32);
+        let Some(tab) = self.state.router.provider(&consent.tab) else {
             return;
         };
         let message = sentences::question(&consent.tool, &tab.offer, &request.args);
-        let (Some(session), Some(caller)) = (
-            self.cx.sessions.get_mut(&id.session),
-            self.cx.router.caller_mut(id),
-        ) else {
+        let Some((link, caller)) = self.state.router.call_mut(id) else {
             return;
         };
         self.touched.push(id.session);
-        match session
+        match link
             .conversation
             .ask_consent(&mut caller.reply, message, &state)
         {
             Asking::Sent => {}
             Asking::Impossible => self
-                .cx
+                .state
                 .tell(Event::Fail(id, Cause::Forbidden(Ban::CannotAsk))),
             Asking::ByAnswer(answer) => {
                 let call = fingerprint(&request);
-                session.questions.truncate(MAX_OPEN - 1);
-                session.questions.push_front(Question {
+                link.questions.truncate(MAX_OPEN - 1);
+                link.questions.push_front(Question {
                     state,
                     call,
                     consent,
                 });
                 caller.answer = Some(answer);
-                self.cx.tell(Event::Fail(id, Cause::Asked));
+                self.state.tell(Event::Fail(id, Cause::Asked));
             }
         }
     }
@@ -55,12 +52,13 @@ impl Engine {
         request: &mut Request,
         (state, answer): (String, Answer),
     ) -> Result<(), Ban> {
-        let question = self.cx.sessions.get_mut(&id).and_then(|session| {
+        let question = self.state.router.session_mut(id).and_then(|session| {
             let at = session
+                .link
                 .questions
                 .iter()
                 .position(|open| open.state == state)?;
-            session.questions.remove(at)
+            session.link.questions.remove(at)
         });
         match (
             question.filter(|question| question.call == fingerprint(request)),
@@ -72,7 +70,7 @@ impl Engine {
             (None, _) => Err(Ban::StaleConsent),
             (Some(Question { consent, .. }), _) => {
                 if answer == Answer::Always {
-                    self.cx.tell(Event::Consented(id, consent.clone()));
+                    self.state.tell(Event::Consented(id, consent.clone()));
                 }
                 request.consent = Some(consent);
                 Ok(())

@@ -49,6 +49,8 @@ pub enum Input {
     SocketClosed(SocketId, Leaving),
     /// The JSON of a [`FileAnswer`](crate::files::FileAnswer).
     FileRead(SocketId, Private<Bytes>),
+    /// The sessions of an [`Output::FindEndedShims`](crate::output::Output::FindEndedShims) whose shims have ended.
+    ShimsEnded(Vec<SessionId>),
     /// Another program holds this session port.
     PortBusy(u16),
     /// What became of an [`Output::Prepare`](crate::output::Output::Prepare).

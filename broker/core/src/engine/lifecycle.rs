@@ -7,9 +7,9 @@ use tabmux_proto::greeting::SessionHello;
 
 use super::{Admission, Engine, Refusal, report, sessions};
 use crate::adapters::PageRequest;
-use crate::model::{Machine, Now, Origin, SessionId};
+use crate::model::{Machine, Now, Origin, Project, SessionId};
 use crate::policy::Policy;
-use crate::router::{Event, Leaving};
+use crate::router::{Cause, Event, Leaving, Sign};
 use crate::status::Status;
 
 /// A broker on its way out.
@@ -37,11 +37,17 @@ impl Engine {
             hello.cwd,
             hello.flags
         );
-        self.cx.now = now;
+        self.state.now = now;
         let machine = machine.map(Into::into);
-        let id = sessions::open(&mut self.cx, &mut self.adapters, hello, checkpoint, machine)?;
+        let id = sessions::open(
+            &mut self.state,
+            &mut self.adapters,
+            hello,
+            checkpoint,
+            machine,
+        )?;
         self.touched.push(id);
-        self.tabs.session_changed(&mut self.cx, id);
+        self.session_changed(id);
         self.finish_input();
         Ok(id)
     }
@@ -49,65 +55,72 @@ impl Engine {
     /// Answers a page's HTTP request.
     pub fn admit_page(&mut self, now: Now, request: PageRequest) -> Admission {
         tracing::debug!("in: {request:?}");
-        self.cx.now = now;
-        let admission = self.tabs.admit(&mut self.cx, &mut self.adapters, request);
+        self.state.now = now;
+        let admission = self
+            .tabs
+            .admit(&mut self.state, &mut self.adapters, request);
+        if let Admission::Hello(_) | Admission::Socket(_) = admission {
+            self.state.tell(Event::Expect(Sign::LetIn));
+        }
         self.finish_input();
         admission
     }
 
     /// The sessions, the providers and the waiting origins.
     pub fn status(&mut self, now: Now) -> Status {
-        self.cx.now = now;
-        report::status(&self.cx, &self.tabs)
+        self.state.now = now;
+        report::status(&self.state, &self.adapters, &self.tabs)
     }
 
     /// How many calls are under way.
     pub fn running_calls(&self) -> usize {
-        self.cx.router.callers(..).count()
+        self.state.router.callers(..).count()
     }
 
     /// What the person has decided.
     pub fn policy(&self) -> &Policy {
-        self.cx.router.policy()
+        self.state.router.policy()
     }
 
     /// The agent that a session follows, and the folder that it was last in.
     pub fn followed(&self, id: SessionId) -> Option<(u32, &str)> {
-        let session = self.cx.sessions.get(&id)?;
-        Some((session.location.as_ref()?.agent_pid?, session.folder()))
+        let session = self.state.router.session(id)?;
+        Some((
+            session
+                .scope
+                .location
+                .as_ref()?
+                .agent_pid
+                .filter(|_| !id.is_remote())?,
+            session.folder(),
+        ))
     }
 
     /// Every session that follows an agent, with that agent's pid.
     pub fn all_followed(&self) -> Vec<(SessionId, u32)> {
-        self.cx
-            .sessions
-            .keys()
-            .filter_map(|&id| Some((id, self.followed(id)?.0)))
+        self.state
+            .router
+            .sessions(..)
+            .filter_map(|it| Some((it.id, self.followed(it.id)?.0)))
             .collect()
     }
 
-    /// The folders that sessions are in, each with its project as it was looked up.
-    pub fn session_projects(&self) -> Vec<(String, crate::model::Project)> {
-        let sessions = self.cx.sessions.values();
+    /// The folders that this computer's sessions are in, each with its project as it was looked up.
+    pub fn session_projects(&self) -> Vec<(String, Project)> {
+        let sessions = self.state.router.sessions(..);
         sessions
-            .filter_map(|session| Some((session.folder().to_owned(), session.project()?.clone())))
+            .filter_map(|it| Some((it.folder().to_owned(), it.scope.project()?.clone())))
             .collect()
     }
 
     /// The roots of the git working trees that sessions and tabs are in.
     pub fn working_trees(&self) -> BTreeSet<String> {
-        let of_tabs = self
-            .cx
-            .router
+        let router = &self.state.router;
+        let of_tabs = router
             .providers()
-            .filter_map(|tab| Some(&tab.offer.project.as_ref()?.server.project));
-        let projects = self
-            .cx
-            .sessions
-            .values()
-            .filter_map(|session| session.project())
-            .chain(of_tabs);
-        projects
+            .filter_map(|tab| tab.offer.served.project());
+        let of_sessions = router.sessions(..).filter_map(|it| it.scope.project());
+        (of_sessions.chain(of_tabs))
             .filter(|project| project.repository.is_some())
             .map(|project| project.root.clone())
             .collect()
@@ -115,21 +128,19 @@ impl Engine {
 
     /// Whether the config, or the flags of any session, name this origin.
     pub fn approves(&self, origin: &Origin) -> bool {
-        self.cx.router.approves(origin)
+        self.state.router.approves(origin)
     }
 
     /// How long it has been without any session.
     pub fn idle_for(&self, now: Now) -> Option<Duration> {
-        self.cx
-            .sessions
-            .is_empty()
-            .then(|| now.elapsed - self.last_closed)
+        (self.state.router.session_count() == 0).then(|| now.elapsed - self.last_closed)
     }
 
     /// `None` until it is told to depart, and then whether it may now [leave](super::Input::Leave).
     pub fn is_drained(&self, now: Now) -> Option<bool> {
-        self.departure
-            .map(|departure| departure.by <= now.elapsed || !self.cx.router.has_running_changes())
+        self.departure.map(|departure| {
+            departure.by <= now.elapsed || !self.state.router.has_running_changes()
+        })
     }
 
     /// Whether it was told to depart, with no successor wanted.
@@ -138,15 +149,20 @@ impl Engine {
     }
 
     pub(super) fn close_session(&mut self, id: SessionId) {
-        if self.cx.sessions.contains_key(&id) {
-            self.tell(Event::SessionClosed(id));
-            self.cx.sessions.remove(&id);
-            self.last_closed = self.cx.now.elapsed;
-            for adapter in self.adapters.all_mut() {
-                adapter.close_session(&mut self.cx, id);
-            }
-            self.tabs.session_changed(&mut self.cx, id);
+        if self.state.router.session(id).is_none() {
+            return;
         }
+        let calls = self.state.router.callers(id.calls());
+        for call in Vec::from_iter(calls.map(|(call, _)| call)) {
+            self.state.tell(Event::Fail(call, Cause::Cancelled));
+        }
+        self.take_effects();
+        self.state.tell(Event::SessionClosed(id));
+        self.last_closed = self.state.now.elapsed;
+        for adapter in self.adapters.all_mut() {
+            adapter.close_session(&mut self.state.lend(), id);
+        }
+        self.session_changed(id);
     }
 
     /// The router is not told that tabs and sessions go, because their calls may go on under the next broker.
@@ -155,21 +171,21 @@ impl Engine {
         if stopped {
             self.tell(Event::Stop);
         }
-        self.cache.save(&mut self.cx);
-        for socket in self.cx.sockets.keys().copied().collect::<Vec<_>>() {
-            self.cx.disown(socket);
-            self.cx.close_socket(socket, Leaving::Dropped);
+        self.cache.save(&mut self.state);
+        for socket in self.state.sockets.keys().copied().collect::<Vec<_>>() {
+            self.state.lend().disown(socket);
+            self.state.lend().close_socket(socket, Leaving::Dropped);
         }
-        sessions::bid_farewell(&mut self.cx, stopped);
+        sessions::bid_farewell(&mut self.state, &self.adapters, stopped);
     }
 
     pub(super) fn depart(&mut self, stopped: bool) {
-        let by = self.cx.now.elapsed + Duration::from_secs(if stopped { 2 } else { 10 });
+        let by = self.state.now.elapsed + Duration::from_secs(if stopped { 2 } else { 10 });
         let earlier = self.departure.unwrap_or(Departure { stopped, by });
         self.departure = Some(Departure {
             stopped: stopped || earlier.stopped,
             by: by.min(earlier.by),
         });
-        self.cx.tell(Event::Drain);
+        self.state.tell(Event::Drain);
     }
 }

@@ -8,6 +8,7 @@ mod answers;
 mod builtins;
 mod cache;
 mod calls;
+mod checkpoint;
 mod consent;
 mod inbox;
 mod input;
@@ -24,19 +25,21 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use self::cache::Cache;
+pub use self::checkpoint::Checkpoint;
 pub use self::inbox::PAUSE_PAST;
 pub use self::input::Input;
 pub use self::overview::Overview;
 pub use self::sessions::Refusal;
 pub use self::tabs::Admission;
 use self::tabs::Tabs;
-use crate::adapters::{self, Adapters, Context, Job, Peer};
+use crate::adapters::{self, Adapters, Job, Peer, State};
 use crate::json::Private;
 use crate::mcp::{Renderer, builtin};
-use crate::model::{Now, SessionId, Source};
+use crate::model::{Now, SessionId};
 use crate::output::Output;
-use crate::router::{Cause, Effect, Event, Failure, Router, Settings};
-use crate::session::{Caller, Session};
+use crate::router::{Cause, Effect, Event, Failure, Settings, Sign};
+use crate::sentences;
+use crate::session::{Caller, Link, Router};
 use crate::tool::Tool;
 
 /// What an engine starts from.
@@ -55,7 +58,7 @@ pub struct Setup<'a> {
 
 /// The whole core.
 pub struct Engine {
-    cx: Context,
+    state: State,
     adapters: Adapters,
     tabs: Tabs,
     cache: Cache,
@@ -74,24 +77,25 @@ pub struct Engine {
 impl Engine {
     /// It lets no page in until it is given a [policy](Input::Policy).
     pub fn new(setup: Setup) -> Self {
-        let (adapters, builtins) = (
-            Adapters::new(setup.stored, setup.pid, setup.user_home),
-            builtin::general(),
+        let adapters = Adapters::new(
+            setup.stored,
+            setup.session_ports,
+            setup.pid,
+            setup.user_home,
         );
-        let all_builtins = adapters
-            .all()
-            .into_iter()
-            .filter_map(|adapter| adapter.builtin())
-            .chain(builtins.clone());
+        let builtins = builtin::general();
+        let all_builtins = builtins
+            .iter()
+            .cloned()
+            .chain([adapters.cellucid.builtin()]);
         let settings = Settings {
-            ports: setup.session_ports,
             grace: setup.grace,
             call_timeout: setup.call_timeout,
             reserved: all_builtins.map(|tool| tool.name.clone()).collect(),
-            summoned: Source::named(adapters::ON_SESSION_PORTS),
+            scanning_kind: adapters::ON_SESSION_PORTS,
         };
         Self {
-            cx: Context::new(
+            state: State::new(
                 Router::new(settings, cache::load(setup.stored)),
                 setup.seed,
                 setup.stored,
@@ -111,34 +115,28 @@ impl Engine {
     /// Acts on an input. Take its outputs and jobs afterwards, and look at the deadline.
     pub fn handle(&mut self, now: Now, input: Input) {
         tracing::debug!("in: {input:?}");
-        let cx = &mut self.cx;
-        cx.now = now;
+        let state = &mut self.state;
+        state.now = now;
         match input {
             Input::FromShim(id, Private(frames)) => {
-                cx.sessions
-                    .entry(id)
-                    .and_modify(|session| session.enqueue(frames));
+                state.with_link(id, |link| link.enqueue(frames));
                 self.read_inbox(id);
                 // Frames that must wait flush nothing, and count all the same.
-                remote::bound_memory(&mut self.cx, id);
+                remote::bound_memory(&mut self.state, id);
             }
             Input::Arriving(id, bytes) => {
-                cx.sessions
-                    .entry(id)
-                    .and_modify(|session| session.intake.expect(bytes));
-                remote::bound_memory(cx, id);
+                state.with_link(id, |link| link.intake.expect(bytes));
+                remote::bound_memory(state, id);
             }
             Input::LinkWritten(id, bytes) => {
-                cx.sessions
-                    .entry(id)
-                    .and_modify(|session| session.backlog -= bytes);
+                state.with_link(id, |link| link.backlog -= bytes);
                 self.read_inbox(id);
             }
             Input::LinkClosed(id) => self.close_session(id),
             Input::Ancestors(id, Private(ancestors)) => {
-                sessions::classify(cx, id, &ancestors);
+                sessions::classify(state, id, &ancestors);
                 self.touched.push(id);
-                self.tabs.session_changed(cx, id);
+                self.session_changed(id);
             }
             Input::ProjectFound {
                 session,
@@ -146,16 +144,15 @@ impl Engine {
                 project,
                 parent,
             } => {
-                projects::found(cx, session, folder, project, parent);
+                projects::found(state, session, folder, project, parent);
                 self.touched.push(session);
-                self.tabs.session_changed(cx, session);
+                self.session_changed(session);
             }
-            Input::AgentMoved(id, folder) => projects::agent_is_in(cx, id, folder),
-            Input::LookUpBegan | Input::LookUpEnded => {}
-            Input::ProjectChanged(folder) => projects::look_again(cx, &folder),
-            Input::Branches(Private(branches)) => cx.branches = branches.into_iter().collect(),
+            Input::AgentMoved(id, folder) => projects::agent_is_in(state, id, folder),
+            Input::ProjectChanged(folder) => projects::look_again(state, &folder),
+            Input::Branches(Private(branches)) => state.branches = branches.into_iter().collect(),
             Input::ServersFound(call, ports) => {
-                cx.tell(Event::Finish(
+                state.tell(Event::Finish(
                     call,
                     Err(Failure {
                         cause: Cause::NoOwnTab(Some(ports)),
@@ -163,33 +160,42 @@ impl Engine {
                     }),
                 ));
             }
-            Input::FromTab(socket, Private(message)) => self.tabs.receive(cx, socket, message),
+            Input::FromTab(socket, Private(message)) => self.tabs.receive(state, socket, message),
             Input::SocketWritten(id, bytes) => {
-                _ = cx
+                _ = state
                     .sockets
                     .entry(id)
                     .and_modify(|socket| socket.backlog -= bytes)
             }
-            Input::Heartbeat(socket) => self.tabs.heartbeat(cx, socket),
-            Input::SocketClosed(socket, how) => self.tabs.closed(cx, socket, how),
-            Input::FileRead(socket, Private(answer)) => cx.answer_file_request(socket, answer),
-            Input::PortBusy(port) => cx.tell(Event::PortRefused(port)),
+            Input::Heartbeat(socket) => self.tabs.heartbeat(state, socket),
+            Input::SocketClosed(socket, how) => self.tabs.closed(state, socket, how),
+            Input::FileRead(socket, Private(answer)) => {
+                state.lend().answer_file_request(socket, answer)
+            }
+            Input::ShimsEnded(ended) => {
+                for id in ended {
+                    (self.adapters.rawgrid).forget_if_absent(&mut state.lend(), id);
+                }
+            }
+            Input::PortBusy(port) => self.adapters.rawgrid.port_is_busy(&mut state.lend(), port),
+            Input::LookUpBegan => state.tell(Event::Expect(Sign::LookUpBegan)),
+            Input::LookUpEnded => state.tell(Event::Expect(Sign::LookUpEnded)),
             Input::Prepared(call, Private(prepared)) => self.take_prepared(call, prepared),
-            Input::Policy(policy) => self.tabs.set_policy(cx, policy),
-            Input::Machine(name, machine) => cx.tell(Event::Machine(name, machine)),
-            Input::Interrupt(call) => cx.tell(Event::Fail(call, Cause::Interrupted)),
-            Input::JobDone(done) => self.adapters.job_done(cx, done),
+            Input::Policy(policy) => self.tabs.set_policy(state, policy),
+            Input::Machine(name, machine) => state.tell(Event::Machine(name, machine)),
+            Input::Interrupt(call) => state.tell(Event::Fail(call, Cause::Interrupted)),
+            Input::JobDone(done) => self.adapters.job_done(&mut state.lend(), done),
             Input::Depart { stopped } => self.depart(stopped),
             Input::Leave => self.leave(),
             Input::Tick => {
-                cx.tell(Event::Tick);
+                state.tell(Event::Tick);
                 for adapter in self.adapters.all_mut() {
-                    adapter.tick(cx);
+                    adapter.tick(&mut state.lend());
                 }
-                self.cache.tick(cx);
-                match cx.behind.shift_remove_index(0) {
+                self.cache.tick(state);
+                match state.behind.shift_remove_index(0) {
                     Some(Peer::Agent(id)) => self.read_inbox(id),
-                    Some(Peer::Tab(socket)) => self.tabs.catch_up(cx, socket),
+                    Some(Peer::Tab(socket)) => self.tabs.catch_up(state, socket),
                     None => {}
                 }
             }
@@ -199,7 +205,7 @@ impl Engine {
 
     /// The next thing for the daemon to do.
     pub fn next_output(&mut self) -> Option<Output> {
-        self.cx
+        self.state
             .outputs
             .pop_front()
             .inspect(|output| tracing::debug!("out: {output:?}"))
@@ -220,9 +226,9 @@ impl Engine {
             .into_iter()
             .filter_map(|adapter| adapter.deadline());
         adapters
-            .chain(self.cx.router.deadline())
+            .chain(self.state.router.deadline())
             .chain(self.cache.deadline())
-            .chain(self.cx.behind.first().map(|_| Duration::ZERO))
+            .chain(self.state.behind.first().map(|_| Duration::ZERO))
             .min()
     }
 
@@ -236,55 +242,85 @@ impl Engine {
 
     fn flush(&mut self) {
         while let Some(id) = self.touched.pop() {
-            sessions::flush(&mut self.cx, id);
-            remote::bound_memory(&mut self.cx, id);
+            sessions::flush(&mut self.state, &self.adapters, id);
+            remote::bound_memory(&mut self.state, id);
         }
     }
 
-    /// The session, whose output is sent at the end of this input.
-    fn touch(&mut self, id: SessionId) -> Option<&mut Session> {
+    /// The session's link, whose output is sent at the end of this input.
+    fn touch(&mut self, id: SessionId) -> Option<&mut Link> {
         self.touched.push(id);
-        self.cx.sessions.get_mut(&id)
+        Some(&mut self.state.router.session_mut(id)?.link)
+    }
+
+    fn save(&mut self, id: SessionId) {
+        if let Some(link) = self.touch(id) {
+            link.checkpoint_is_stale = true;
+        }
+    }
+
+    /// Tells the pages that may see the session.
+    fn session_changed(&mut self, id: SessionId) {
+        self.adapters.rawgrid.review(&mut self.state.lend(), id);
+        self.tabs.session_changed(&mut self.state, id);
+    }
+
+    /// Such a call earns its session a port, before it is answered.
+    fn note_call_for_claimant(&mut self, id: SessionId) {
+        if self.adapters.rawgrid.note_call(&mut self.state.lend(), id) {
+            self.tabs.session_changed(&mut self.state, id);
+        }
     }
 
     fn tell(&mut self, event: Event<Caller>) {
-        self.cx.tell(event);
+        self.state.tell(event);
         self.take_effects();
     }
 
     /// Does what the router has decided, and what that in turn makes it decide.
     fn take_effects(&mut self) {
-        while let Some(effect) = self.cx.router.next_effect() {
-            match effect {
-                Effect::Order(provider, order) => match self.cx.socket_of(&provider) {
-                    Some(socket) => self.tabs.order(&mut self.cx, socket, order),
-                    None => {
-                        for adapter in self.adapters.all_mut() {
-                            adapter.order(&mut self.cx, &provider, &order);
-                        }
-                    }
-                },
-                Effect::Noted(call, Private(note)) => self.note(call, note),
-                Effect::Ask(call, consent, request) => self.ask(call, consent, request),
-                Effect::Ended {
-                    call,
-                    provider,
-                    outcome,
-                    mut caller,
-                } => {
-                    caller.provider = provider.or(caller.provider);
-                    self.end_call(call, caller, outcome);
-                }
-                Effect::Announce(id) => self.announce(id),
-                Effect::Changed(id) => self.tabs.session_changed(&mut self.cx, id),
-                Effect::Save(id) => {
-                    if let Some(session) = self.touch(id) {
-                        session.checkpoint_is_stale = true;
-                    }
-                }
-                Effect::Lend(port) => self.tabs.port_moved(&mut self.cx, port),
-                Effect::Learned => self.cache.mark_stale(),
+        loop {
+            if let Some(effect) = self.state.router.next_effect() {
+                self.carry_out(effect);
+                continue;
             }
+            let unsaved = self.adapters.rawgrid.settle(&mut self.state.lend());
+            unsaved.into_iter().for_each(|id| self.save(id));
+            match self.state.router.next_effect() {
+                Some(effect) => self.carry_out(effect),
+                None => return,
+            }
+        }
+    }
+
+    fn carry_out(&mut self, effect: Effect<Caller>) {
+        let cx = &mut self.state.lend();
+        match effect {
+            Effect::Order(provider, order) => match cx.socket_of(&provider) {
+                Some(socket) => self.tabs.order(&mut self.state, socket, order),
+                None => self.adapters.cellucid.order(cx, &provider, &order),
+            },
+            Effect::Noted(call, Private(note)) => self.note(call, note),
+            Effect::Ask(call, consent, request) => self.ask(call, consent, request),
+            Effect::Ended {
+                call,
+                provider,
+                mut outcome,
+                mut caller,
+                is_successor,
+            } => {
+                if is_successor {
+                    outcome = outcome.map(|result| result.with_note(sentences::SUCCESSOR));
+                }
+                caller.provider = provider.or(caller.provider);
+                self.end_call(call, caller, outcome);
+            }
+            Effect::Announce(id) => self.announce(id),
+            Effect::Changed(id) => self.session_changed(id),
+            Effect::Save(id) => self.save(id),
+            Effect::CalledClaimant(id) => self.note_call_for_claimant(id),
+            Effect::ClaimantNeeded(id) => self.adapters.rawgrid.review(cx, id),
+            Effect::Learned => self.cache.mark_stale(),
         }
     }
 }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{Engine, report};
-use crate::adapters::ON_SESSION_PORTS;
-use crate::model::{CallId, Origin, ProviderId, Source};
+use crate::adapters::{NAMED_KINDS, ON_SESSION_PORTS};
+use crate::model::{App, CallId, Origin, ProviderId, Source};
 use crate::policy::Policy;
 use crate::router::{LONGEST, Provider, clean};
 use crate::rules::{Action, Rule};
@@ -63,7 +63,7 @@ struct AppView {
 impl Engine {
     /// As of the last input or status.
     pub fn overview(&self) -> Overview {
-        let (router, policy) = (&self.cx.router, self.cx.router.policy());
+        let (router, policy) = (&self.state.router, self.state.router.policy());
         let flagged: BTreeSet<_> = router.granted_sites().cloned().map(Source::Site).collect();
         let connected = router
             .providers()
@@ -72,22 +72,19 @@ impl Engine {
             .into_iter()
             .chain(policy.groups.values());
         let sites = listed.flatten().chain(connected).cloned().map(Source::Site);
-        let families = self
-            .adapters
-            .all()
-            .into_iter()
-            .filter(|adapter| adapter.is_family());
         let apps: BTreeSet<_> = sites
             .chain(flagged.iter().cloned())
             .chain(policy.rules.iter().filter_map(|rule| rule.app.clone()))
-            .chain(families.map(|adapter| Source::named(adapter.kind())))
+            .chain(NAMED_KINDS.map(Source::named))
             .collect();
         let in_extension = |app: &Source| {
             let offers = router.providers().map(|tab| &tab.offer);
-            let its = offers.filter(|offer| offer.traits.vouched && offer.app.family == *app);
+            let its = offers.filter(|offer| {
+                matches!(*offer.app, App::Extension(_)) && offer.app.is_called(app)
+            });
             its.map(|offer| offer.changes).min()
         };
-        let record = |(id, caller)| (id, report::call_record(&self.cx, id, caller, None));
+        let record = |(id, caller)| (id, report::call_record(&self.state, id, caller, None));
         Overview {
             tools: self.tools(),
             apps: apps
@@ -103,13 +100,12 @@ impl Engine {
     }
 
     fn tools(&self) -> BTreeMap<ProviderId, Vec<ToolView>> {
-        let (router, renamings) = (&self.cx.router, self.cx.router.renamings());
+        let (router, renamings) = (&self.state.router, self.state.router.renamings());
         let of_tab = |Provider { offer, .. }: &Provider| {
-            let apps = offer
-                .project
-                .iter()
-                .map(|tab| &*tab.app)
-                .chain([&*offer.app]);
+            let own = offer
+                .name_in_project()
+                .map(|name| App::Own(name.to_owned()));
+            let apps = own.iter().chain([&*offer.app]);
             let tools = offer.tools.iter().map(|tool| {
                 let names_in = |app| {
                     let from = renamings.range((app, &*tool.name, "")..);
@@ -150,18 +146,14 @@ fn describe(
     // md builder's rule is this origin's only while no other page of it can get in.
     let is_dev_server =
         policy.allows_dev_servers && origin.and_then(Origin::loopback_port).is_some();
-    let family = match is_rawgrids && !is_in(&policy.allowed) && !is_flagged && !is_dev_server {
-        true => Source::named(ON_SESSION_PORTS),
-        false => app.clone(),
+    let is_only_rawgrids = is_rawgrids && !is_in(&policy.allowed) && !is_flagged && !is_dev_server;
+    let kind = match &app {
+        Source::Named(kind) => Some(&**kind),
+        Source::Site(_) => is_only_rawgrids.then_some(ON_SESSION_PORTS),
     };
     let for_changes = || policy.rules.iter().filter(|rule| rule.tool.is_none());
     let is_general = |rule: &&Rule| rule.tool.as_deref().is_none_or(|tool| tool == "*");
-    let its_rules = || {
-        policy
-            .rules
-            .iter()
-            .filter(|rule| rule.is_for(&family, origin))
-    };
+    let its_rules = || policy.rules.iter().filter(|rule| rule.is_for(kind, origin));
     let changes = its_rules()
         .find(is_general)
         .map_or(Action::Allow, |rule| rule.action);

@@ -1,58 +1,50 @@
 //! Which project each session is in, and following its agent from one to another.
 
-use super::remote;
-use crate::adapters::Context;
+use crate::adapters::State;
 use crate::model::{Location, Project, SessionId};
 use crate::output::Output;
-use crate::policy::Place;
 use crate::router::Event;
 use crate::session::Session;
 
-/// Where a session that is opening is. Unless its checkpoint says, that is looked up.
-pub fn open(id: SessionId, session: &mut Session, outputs: &mut impl Extend<Output>) -> Place {
-    if let Some(remote) = &session.remote {
-        return remote::place(remote.location.as_ref());
+/// Looks up where a session that is opening works, unless its checkpoint says or its bridge will.
+pub fn open(session: &mut Session, outputs: &mut impl Extend<Output>) {
+    if session.id.is_remote() || session.scope.location.is_some() {
+        return;
     }
-    if let Some(location) = &session.location {
-        return location.project.clone().map_or(Place::Outside, Place::In);
-    }
-    let named = session.hello.flags.project.clone();
-    let parent_of = named.is_none().then_some(session.hello.pid);
-    let folder = named.unwrap_or_else(|| session.hello.cwd.clone());
-    session.locating = Some(folder.clone());
+    let named = session.link.hello.flags.project.clone();
+    let parent_of = named.is_none().then_some(session.link.hello.pid);
+    let folder = named.unwrap_or_else(|| session.link.hello.cwd.clone());
+    session.link.locating = Some(folder.clone());
     outputs.extend([Output::FindProject {
-        session: id,
+        session: session.id,
         folder,
         parent_of,
     }]);
-    Place::Unknown
 }
 
 /// Takes the folder that a session's agent is in now. If that is new, its calls wait until the project is known.
-pub fn agent_is_in(cx: &mut Context, id: SessionId, folder: String) {
-    if cx
-        .sessions
-        .get(&id)
+pub fn agent_is_in(state: &mut State, id: SessionId, folder: String) {
+    if state
+        .router
+        .session(id)
         .is_some_and(|session| session.folder() != folder)
     {
-        look_up(cx, id, folder);
+        look_up(state, id, folder);
     }
 }
 
 /// Looks up anew the project of each session in this folder.
-pub fn look_again(cx: &mut Context, folder: &str) {
-    let is_there = |session: &Session| session.locating.is_none() && session.folder() == folder;
-    let there = cx.sessions.iter().filter(|(_, session)| is_there(session));
-    for id in there.map(|(&id, _)| id).collect::<Vec<_>>() {
-        look_up(cx, id, folder.to_owned());
+pub fn look_again(state: &mut State, folder: &str) {
+    let is_there =
+        |it: &&Session| !it.id.is_remote() && it.link.locating.is_none() && it.folder() == folder;
+    for id in Vec::from_iter(state.router.sessions(..).filter(is_there).map(|it| it.id)) {
+        look_up(state, id, folder.to_owned());
     }
 }
 
-fn look_up(cx: &mut Context, id: SessionId, folder: String) {
-    cx.sessions
-        .entry(id)
-        .and_modify(|session| session.locating = Some(folder.clone()));
-    cx.outputs.push_back(Output::FindProject {
+fn look_up(state: &mut State, id: SessionId, folder: String) {
+    state.with_link(id, |link| link.locating = Some(folder.clone()));
+    state.outputs.push_back(Output::FindProject {
         session: id,
         folder,
         parent_of: None,
@@ -61,16 +53,17 @@ fn look_up(cx: &mut Context, id: SessionId, folder: String) {
 
 /// Takes a folder's project. `parent` is the process that started the shim, with its own folder.
 pub fn found(
-    cx: &mut Context,
+    state: &mut State,
     id: SessionId,
     folder: String,
     project: Option<Project>,
     parent: Option<(u32, String)>,
 ) {
-    let Some(session) = cx.sessions.get_mut(&id) else {
+    let Some(session) = state.router.session_mut(id) else {
         return;
     };
     if session
+        .link
         .locating
         .take_if(|wanted| *wanted == folder)
         .is_none()
@@ -82,18 +75,16 @@ pub fn found(
         .filter(|(_, parents)| *parents == folder)
         .map(|(pid, _)| pid);
     let agent_pid = session
+        .scope
         .location
         .as_ref()
         .map_or(started_here, |before| before.agent_pid);
-    session.location = Some(Location {
+    session.link.checkpoint_is_stale = true;
+    let location = Location {
         folder,
         agent_pid,
-        project: project.clone(),
+        project,
         inner_trees: Vec::new(),
-    });
-    session.checkpoint_is_stale = true;
-    cx.tell(Event::Located(
-        id,
-        project.map_or(Place::Outside, Place::In),
-    ));
+    };
+    state.tell(Event::Located(id, location));
 }

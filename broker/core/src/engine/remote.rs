@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use tabmux_proto::greeting::SessionHello;
 
-use crate::adapters::Context;
+use super::checkpoint::Checkpoint;
+use crate::adapters::State;
 use crate::model::host::Host;
 use crate::model::{Location, Machine, Project, SessionId, Whereabouts};
 use crate::output::Output;
-use crate::policy::Place;
 use crate::router::{Event, Saved};
 use crate::sentences;
-use crate::session::{Checkpoint, Session};
 use crate::text::label;
 
 const MAX_NOTE: usize = 64 << 10;
@@ -35,7 +34,8 @@ pub fn confine_hello(hello: &mut SessionHello, machine: &Machine, now: Duration)
 pub fn confine_checkpoint(past: Checkpoint, now: Duration) -> Checkpoint {
     Checkpoint {
         mcp: past.mcp.bounded(),
-        router: past.router.map(Saved::without_grants).map(Saved::bounded),
+        routing: past.routing.map(Saved::without_grants).map(Saved::bounded),
+        loan: Default::default(),
         // Without one, its ancestors would be looked for here.
         host: Some(past.host.map(confine_host).unwrap_or_default()),
         last_call: past.last_call.min(Some(now)),
@@ -77,19 +77,25 @@ fn confine_location(mut location: Location) -> Location {
 /// is free. Their shims then have room to send their lines again, and are not hung up on in a loop.
 ///
 /// Reading no more from them would not do, as it takes a cancel to release a waiting call.
-pub fn bound_memory(cx: &mut Context, id: SessionId) {
-    if !id.is_remote() || cx.sessions.get(&id).map_or(0, Session::held_bytes) <= LITTLE {
+pub fn bound_memory(state: &mut State, id: SessionId) {
+    if !id.is_remote()
+        || state
+            .router
+            .session(id)
+            .map_or(0, |it| it.link.held_bytes())
+            <= LITTLE
+    {
         return;
     }
-    let its = cx.sessions.range(id.of_its_machine());
-    let mut holders: Vec<_> = its.map(|(&id, it)| (id, it.held_bytes())).collect();
+    let its = state.router.sessions(id.of_its_machine());
+    let mut holders: Vec<_> = its.map(|it| (it.id, it.link.held_bytes())).collect();
     let mut total: usize = holders.iter().map(|(_, bytes)| bytes).sum();
     if total <= Machine::MAX_BYTES {
         return;
     }
     holders.sort_by_key(|&(_, bytes)| Reverse(bytes));
     for (id, bytes) in holders {
-        cx.outputs.push_back(Output::HangUp(id));
+        state.outputs.push_back(Output::HangUp(id));
         total -= bytes;
         if total <= Machine::MAX_BYTES / 2 {
             return;
@@ -97,31 +103,19 @@ pub fn bound_memory(cx: &mut Context, id: SessionId) {
     }
 }
 
-/// Until its bridge has said where it is, a session reaches no project's tab.
-pub fn place(location: Option<&Location>) -> Place {
-    match location {
-        None => Place::Unknown,
-        Some(Location { project: None, .. }) => Place::Outside,
-        Some(location) => Place::Remote(location.clone()),
-    }
-}
-
 /// Takes a bridge's note on where its session is, and gives the label in it. `None` if it is no such note.
-pub fn take_note(cx: &mut Context, id: SessionId, note: &[u8]) -> Option<Host> {
-    let remote = cx.sessions.get_mut(&id)?.remote.as_mut()?;
+pub fn take_note(state: &mut State, id: SessionId, note: &[u8]) -> Option<Host> {
     let note = Some(note).filter(|note| note.len() <= MAX_NOTE)?;
     let Whereabouts { location, host } = serde_json::from_slice(note).ok()?;
-    remote.location = Some(confine_location(location));
-    let place = place(remote.location.as_ref());
-    cx.tell(Event::Located(id, place));
+    state.tell(Event::Located(id, confine_location(location)));
     Some(confine_host(host))
 }
 
 /// What an agent is told of the computer that had this machine attached, unless there are providers here.
-pub fn not_attached(cx: &Context) -> Option<String> {
-    let computer = cx
+pub fn not_attached(state: &State) -> Option<String> {
+    let computer = state
         .absent_computer
         .as_ref()
-        .filter(|_| cx.router.providers().next().is_none())?;
+        .filter(|_| state.router.providers().next().is_none())?;
     Some(sentences::not_attached(computer))
 }

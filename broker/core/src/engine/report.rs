@@ -1,6 +1,6 @@
 //! Describing the core, for `tabmux status`, the status page and the call log. This only reads.
 
-use crate::adapters::Context;
+use crate::adapters::{Adapters, State};
 use crate::model::{CallId, Project, ProviderId, Server, SessionId};
 use crate::router::{Cause, Failure, Provider};
 use crate::rules::Ban;
@@ -12,21 +12,21 @@ use crate::tool::ToolResult;
 use super::tabs::Tabs;
 
 /// All but what only the daemon knows of itself.
-pub fn status(cx: &Context, tabs: &Tabs) -> Status {
-    let mut sessions: Vec<_> = cx.sessions.iter().collect();
-    sessions.sort_by_key(|(_, session)| session.hello.started_at);
-    let waiting = tabs.waiting(cx);
+pub fn status(state: &State, adapters: &Adapters, tabs: &Tabs) -> Status {
+    let mut sessions: Vec<_> = state.router.sessions(..).collect();
+    sessions.sort_by_key(|session| session.link.hello.started_at);
+    let waiting = tabs.waiting(state);
     Status {
         broker: None,
         sessions: sessions
             .into_iter()
-            .map(|(&id, own)| session(cx, id, own))
+            .map(|own| session(state, adapters.rawgrid.loan(own.id).port, own))
             .collect(),
-        providers: cx
+        providers: state
             .router
             .providers()
-            .filter(|provider| !provider.closed)
-            .map(|own| provider(cx, own))
+            .filter(|provider| provider.is_shown())
+            .map(|own| provider(state, own))
             .collect(),
         waiting_origins: waiting.keys().map(ToString::to_string).collect(),
         waiting_dev_servers: waiting
@@ -34,22 +34,22 @@ pub fn status(cx: &Context, tabs: &Tabs) -> Status {
             .filter(|(_, is_dev_server)| **is_dev_server)
             .map(|(origin, _)| origin.to_string())
             .collect(),
-        paused: cx.router.policy().is_paused,
-        machines: cx
+        paused: state.router.policy().is_paused,
+        machines: state
             .router
             .machines()
             .map(|machine| machine.name.clone())
             .collect(),
-        not_attached_to: cx.absent_computer.clone(),
+        not_attached_to: state.absent_computer.clone(),
         ..Status::default()
     }
 }
 
 /// A project, with the branch that it is on now.
-pub fn project(cx: &Context, project: &Project) -> ProjectView {
+pub fn project(state: &State, project: &Project) -> ProjectView {
     ProjectView {
         path: project.root.clone(),
-        branch: cx
+        branch: state
             .branches
             .get(&project.root)
             .unwrap_or(&project.branch)
@@ -59,52 +59,54 @@ pub fn project(cx: &Context, project: &Project) -> ProjectView {
 
 /// A tab's project, as a session is told of it. Another machine gets only what the page stated,
 /// as it could serve a page that states a folder here to learn its repository and branch.
-pub fn project_for(cx: &Context, session: SessionId, server: &Server) -> Option<ProjectView> {
+pub fn project_for(state: &State, session: SessionId, server: &Server) -> Option<ProjectView> {
     if !session.is_remote() {
-        return Some(project(cx, &server.project));
+        return Some(project(state, &server.project));
     }
     let path = server.stated.clone()?;
     Some(ProjectView { path, branch: None })
 }
 
 /// A session's project, on whichever machine.
-pub fn project_of(cx: &Context, session: &Session) -> Option<ProjectView> {
-    match session.remote_project() {
-        Some(Project { root, branch, .. }) => Some(ProjectView {
-            path: root.clone(),
-            branch: branch.clone(),
-        }),
-        None => Some(project(cx, session.project()?)),
-    }
+pub fn project_of(state: &State, session: &Session) -> Option<ProjectView> {
+    let own = session.project()?;
+    Some(match session.id.is_remote() {
+        true => ProjectView {
+            path: own.root.clone(),
+            branch: own.branch.clone(),
+        },
+        false => project(state, own),
+    })
 }
 
-fn session(cx: &Context, id: SessionId, session: &Session) -> SessionStatus {
-    let claimant = cx.router.claimant(id).map(|tab| &tab.offer.id);
+fn session(state: &State, port: Option<u16>, session: &Session) -> SessionStatus {
+    let claimant = state.router.claimant(session.id).map(|tab| &tab.offer.id);
     let is_shared = |id: &&ProviderId| {
-        cx.router
+        state
+            .router
             .provider(id)
             .is_some_and(|provider| provider.offer.claim.is_none())
     };
     let works_in = claimant
         .into_iter()
-        .chain(cx.router.worked_in(id).filter(is_shared))
+        .chain(session.works_in().filter(is_shared))
         .map(ToString::to_string)
         .collect();
     SessionStatus {
         session: session.view(),
-        port: cx.router.port_of(id),
+        port,
         works_in,
-        read_only: session.hello.flags.read_only,
-        project: project_of(cx, session),
+        read_only: session.link.hello.flags.read_only,
+        project: project_of(state, session),
     }
 }
 
-fn provider(cx: &Context, provider: &Provider) -> ProviderStatus {
+fn provider(state: &State, provider: &Provider) -> ProviderStatus {
     let offer = &provider.offer;
     ProviderStatus {
         id: offer.id.to_string(),
         kind: offer.kind.to_owned(),
-        app: offer.app.name.clone(),
+        app: offer.app.name().to_owned(),
         origin: offer.origin.as_ref().map(ToString::to_string),
         title: offer.title.clone(),
         url: offer.url.clone(),
@@ -116,45 +118,39 @@ fn provider(cx: &Context, provider: &Provider) -> ProviderStatus {
             .map(|tool| tool.name.to_string())
             .collect(),
         problems: offer.problems.clone(),
-        doubt: offer
-            .served
-            .doubt()
-            .map(|doubt| doubt.sentence().to_owned()),
-        project: offer
-            .project
-            .as_ref()
-            .map(|tab| project(cx, &tab.server.project)),
+        doubt: (offer.served.doubt()).map(|doubt| doubt.sentence().to_owned()),
+        project: offer.served.project().map(|its| project(state, its)),
     }
 }
 
 /// A call that has this outcome, or is still running. It holds no argument and no result.
 pub fn call_record(
-    cx: &Context,
+    state: &State,
     id: CallId,
     caller: &Caller,
     outcome: Option<&Result<ToolResult, Failure>>,
 ) -> CallRecord {
-    let provider = caller.provider.as_ref().or(cx.router.target_of(id));
+    let provider = caller.provider.as_ref().or(state.router.target_of(id));
     CallRecord {
         number: 0,
         at: timestamp(caller.began),
         session: id.session.to_string(),
-        cwd: cx
-            .sessions
-            .get(&id.session)
-            .map(|session| label(&session.hello.cwd, 300))
+        cwd: state
+            .router
+            .session(id.session)
+            .map(|session| label(&session.link.hello.cwd, 300))
             .unwrap_or_default(),
-        machine: cx.sessions.get(&id.session).and_then(Session::machine),
+        machine: state.router.session(id.session).and_then(Session::machine),
         provider: provider.map(ToString::to_string),
-        app: provider.and_then(|id| Some(cx.router.provider(id)?.offer.app.name.clone())),
+        app: provider.and_then(|id| Some(state.router.provider(id)?.offer.app.name().to_owned())),
         tool: caller.tool.clone(),
-        duration_ms: cx.now.wall.saturating_sub(caller.began).as_micros() as f64 / 1000.0,
+        duration_ms: state.now.wall.saturating_sub(caller.began).as_micros() as f64 / 1000.0,
         began_earlier: caller.began_earlier,
         reason: match outcome {
             Some(Ok(_)) => None,
             Some(Err(failure)) => Some(reason(&failure.cause)),
-            None if cx.router.is_asking(id) => Some("waits for your answer in the agent"),
-            None => cx
+            None if state.router.is_asking(id) => Some("waits for your answer in the agent"),
+            None => state
                 .router
                 .provider_of(id)
                 .is_none()

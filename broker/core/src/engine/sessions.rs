@@ -5,8 +5,10 @@ use std::rc::Rc;
 use tabmux_proto::frame::Frame;
 use tabmux_proto::greeting::{Farewell, Flags, SessionHello};
 
+use super::checkpoint::Checkpoint;
 use super::{projects, remote};
-use crate::adapters::{Adapters, Context};
+use crate::adapters::rawgrid::Loan;
+use crate::adapters::{Adapters, NAMED_KINDS, State};
 use crate::json::{self, Private};
 use crate::mcp::{Agent, Conversation};
 use crate::model::host::{self, Host, Process};
@@ -14,7 +16,7 @@ use crate::model::{Machine, SessionId, Source};
 use crate::output::Output;
 use crate::policy::Scope;
 use crate::router::{Event, Saved};
-use crate::session::{Checkpoint, Remote, Session};
+use crate::session::{Link, Session};
 
 const MAX_SESSIONS: usize = 4096;
 
@@ -26,7 +28,7 @@ pub struct Refusal {
 }
 
 pub fn open(
-    cx: &mut Context,
+    state: &mut State,
     adapters: &mut Adapters,
     mut hello: SessionHello,
     checkpoint: &[u8],
@@ -43,94 +45,84 @@ pub fn open(
         .map_or(SessionId(own.into()), |machine| machine.session(own));
     hello.id = id.to_string();
     if let Some(machine) = &machine {
-        remote::confine_hello(&mut hello, machine, cx.now.wall);
+        remote::confine_hello(&mut hello, machine, state.now.wall);
     }
-    if cx.sessions.contains_key(&id) {
+    if state.router.session(id).is_some() {
         return Err(Refusal {
             reason: format!("session {id} is connected already"),
             retry: true,
         });
     }
-    if cx.sessions.len() >= MAX_SESSIONS {
+    if state.router.session_count() >= MAX_SESSIONS {
         return Err(refuse(
             "the broker is at its limit of 4,096 sessions".into(),
         ));
     }
-    if id.is_remote() && cx.sessions.range(id.of_its_machine()).count() >= Machine::MAX_SESSIONS {
+    if id.is_remote() && state.router.sessions(id.of_its_machine()).count() >= Machine::MAX_SESSIONS
+    {
         return Err(refuse(Machine::FULL.into()));
     }
-    let families: Vec<_> = adapters
-        .all()
-        .iter()
-        .filter(|adapter| adapter.is_family())
-        .map(|adapter| adapter.kind())
-        .collect();
-    let mut scope = scope(&hello.flags, &families).map_err(refuse)?;
-    scope.machine = machine.clone();
-    for adapter in adapters.all_mut() {
-        adapter.open_session(cx, id, &hello, &mut scope);
-    }
-    scope.takes_port = !hello.flags.cli && scope.includes(&cx.router.settings().summoned);
-
     let mut past = Checkpoint::read(checkpoint, id);
     if machine.is_some() {
-        past = remote::confine_checkpoint(past, cx.now.wall);
+        past = remote::confine_checkpoint(past, state.now.wall);
     }
-    let pid = hello.pid;
-    let conversation = Conversation::resume(past.mcp);
-    let remote = machine.map(|machine| Remote {
+    let mut scope = Scope {
         machine,
-        location: past.location.take(),
-    });
-    let mut session = Session {
-        remote,
         location: past.location,
+        ..scope(&hello.flags).map_err(refuse)?
+    };
+    adapters
+        .cellucid
+        .open_session(&mut state.lend(), id, &hello, &mut scope);
+    scope.is_scannable = adapters.rawgrid.is_scannable(&scope);
+    let pid = hello.pid;
+    let link = Link {
         hello,
-        conversation,
-        last_call: past.last_call,
+        conversation: Conversation::resume(past.mcp),
         began: past.began,
         checkpoint_is_stale: true,
-        ..Session::default()
+        ..Link::default()
     };
-    scope.is_command = session.hello.flags.cli;
-    scope.is_read_only = session.hello.flags.read_only;
-    scope.place = projects::open(id, &mut session, &mut cx.outputs);
-    cx.sessions.insert(id, session);
-    cx.tell(Event::SessionOpened(
-        id,
-        scope,
-        Private(past.router.map(Box::new)),
-    ));
-    fit_names(cx, id);
+    let mut session = Session::new(id, link, scope);
+    session.last_call = past.last_call;
+    projects::open(&mut session, &mut state.outputs);
+    let loan = past.routing.is_some().then_some(past.loan);
+    state.router.open_session(state.now, session, past.routing);
+    adapters.rawgrid.lend_to(&mut state.lend(), id, loan);
+    fit_names(state, id);
     match past.host {
-        Some(host) => set_host(cx, id, host),
-        None => cx.outputs.push_back(Output::FindAncestors(id, pid)),
+        Some(host) => set_host(state, id, host),
+        None => state.outputs.push_back(Output::FindAncestors(id, pid)),
     }
     Ok(id)
 }
 
 /// Keeps a session's names as short as its agent needs them.
-pub fn fit_names(cx: &mut Context, id: SessionId) {
-    let agent = cx
-        .sessions
-        .get(&id)
-        .and_then(|session| session.conversation.agent());
+pub fn fit_names(state: &mut State, id: SessionId) {
+    let agent = state
+        .router
+        .session(id)
+        .and_then(|session| session.link.conversation.agent());
     if let Some(longest) = agent.and_then(Agent::longest_name) {
-        cx.tell(Event::NamesAtMost(id, longest));
+        state.tell(Event::NamesAtMost(id, longest));
     }
 }
 
-fn scope(flags: &Flags, families: &[&str]) -> Result<Scope, String> {
-    let mut scope = Scope::default();
+fn scope(flags: &Flags) -> Result<Scope, String> {
+    let mut scope = Scope {
+        is_command: flags.cli,
+        is_read_only: flags.read_only,
+        ..Scope::default()
+    };
     for app in &flags.only {
         let name = app.trim().to_lowercase();
         let refuse = |why| {
             format!(
                 "--only takes {} or an origin, and {why}",
-                families.join(", ")
+                NAMED_KINDS.join(", ")
             )
         };
-        let is_named = families.contains(&&*name);
+        let is_named = NAMED_KINDS.contains(&&*name);
         scope.only.push(if is_named {
             Source::Named(name)
         } else {
@@ -148,56 +140,39 @@ fn scope(flags: &Flags, families: &[&str]) -> Result<Scope, String> {
 }
 
 /// Labels a session as terminal or background.
-pub fn classify(cx: &mut Context, id: SessionId, ancestors: &[Process]) {
-    let Some(Session { hello, .. }) = cx.sessions.get(&id) else {
+pub fn classify(state: &mut State, id: SessionId, ancestors: &[Process]) {
+    let Some(Session { link, .. }) = state.router.session(id) else {
         return;
     };
-    set_host(cx, id, host::of_session(hello, ancestors));
+    set_host(state, id, host::of_session(&link.hello, ancestors));
 }
 
-pub fn set_host(cx: &mut Context, id: SessionId, host: Host) {
-    cx.tell(Event::HostFound(id, host.kind));
-    if let Some(session) = cx.sessions.get_mut(&id) {
+pub fn set_host(state: &mut State, id: SessionId, host: Host) {
+    if let Some(session) = state.router.session_mut(id) {
         session.host = Some(host);
-        session.checkpoint_is_stale = true;
+        session.link.checkpoint_is_stale = true;
     }
 }
 
 /// Sends what a session has to say. The checkpoint goes first, so that no line is settled before what it changed is safe.
-pub fn flush(cx: &mut Context, id: SessionId) {
-    let Some(session) = cx.sessions.get_mut(&id) else {
+pub fn flush(state: &mut State, adapters: &Adapters, id: SessionId) {
+    let Some(Session { link, .. }) = state.router.session_mut(id) else {
+        return;
+    };
+    let is_stale =
+        link.conversation.take_memory_changed() | std::mem::take(&mut link.checkpoint_is_stale);
+    let checkpoint =
+        is_stale.then(|| json::bytes(&checkpoint(state, adapters.rawgrid.loan(id), id)));
+    let Some(Session { link, .. }) = state.router.session_mut(id) else {
         return;
     };
     let mut writes = Vec::new();
-    if session.conversation.take_memory_changed() | std::mem::take(&mut session.checkpoint_is_stale)
-    {
-        let callers = cx.router.callers(id.calls());
-        let (router, location) = match &session.remote {
-            // They would not be taken back, and mean nothing to that machine's own broker.
-            Some(remote) => (
-                cx.router.save(id).map(Saved::without_grants),
-                &remote.location,
-            ),
-            None => (cx.router.save(id), &session.location),
-        };
-        let checkpoint = json::bytes(&Checkpoint {
-            began: callers
-                .filter(|(_, caller)| !caller.began_earlier)
-                .map(|(call, caller)| (call, caller.began))
-                .collect(),
-            mcp: session.conversation.memory().clone(),
-            router,
-            host: session.host.clone(),
-            last_call: session.last_call,
-            location: location.clone(),
-        });
-        if checkpoint != session.checkpoint {
-            writes.push(Frame::Checkpoint(&checkpoint).encode().into());
-            session.checkpoint = checkpoint;
-        }
+    if let Some(checkpoint) = checkpoint.filter(|new| *new != link.checkpoint) {
+        writes.push(Frame::Checkpoint(&checkpoint).encode().into());
+        link.checkpoint = checkpoint;
     }
-    while let Some(output) = session.conversation.next_output() {
-        session.intake.settle(output.settles);
+    while let Some(output) = link.conversation.next_output() {
+        link.intake.settle(output.settles);
         let frame = Frame::Output {
             settles: output.settles,
             text: &[],
@@ -205,32 +180,51 @@ pub fn flush(cx: &mut Context, id: SessionId) {
         writes.extend(output.text.into_writes(|length| frame.encode_start(length)));
     }
     for write in writes {
-        session.backlog += write.len();
-        cx.outputs.push_back(Output::ToShim(id, Private(write)));
+        link.backlog += write.len();
+        state.outputs.push_back(Output::ToShim(id, Private(write)));
+    }
+}
+
+fn checkpoint(state: &State, loan: Loan, id: SessionId) -> Checkpoint {
+    let (session, callers) = (&state.router[id], state.router.callers(id.calls()));
+    let (routing, loan) = match id.is_remote() {
+        // They would not be taken back, and mean nothing to that machine's own broker.
+        true => (
+            state.router.save(id).map(Saved::without_grants),
+            Loan::default(),
+        ),
+        false => (state.router.save(id), loan),
+    };
+    Checkpoint {
+        mcp: session.link.conversation.memory().clone(),
+        routing,
+        loan,
+        host: session.host.clone(),
+        last_call: session.last_call,
+        location: session.scope.location.clone(),
+        began: callers
+            .filter(|(_, caller)| !caller.began_earlier)
+            .map(|(call, caller)| (call, caller.began))
+            .collect(),
     }
 }
 
 /// Tells each shim which of its lines were acted on, and forgets its session.
-pub fn bid_farewell(cx: &mut Context, stopped: bool) {
-    for id in cx.sessions.keys().copied().collect::<Vec<_>>() {
-        cx.sessions
-            .entry(id)
-            .and_modify(|session| session.checkpoint_is_stale = true);
-        flush(cx, id);
-    }
-    for (id, session) in std::mem::take(&mut cx.sessions) {
-        let acted_on = cx
-            .router
-            .callers(id.calls())
-            .filter(|&(call, _)| !cx.router.is_untouched(call));
+pub fn bid_farewell(state: &mut State, adapters: &Adapters, stopped: bool) {
+    for id in Vec::from_iter(state.router.sessions(..).map(|session| session.id)) {
+        state.with_link(id, |link| link.checkpoint_is_stale = true);
+        flush(state, adapters, id);
+        let router = &state.router;
+        let acted_on = (router.callers(id.calls())).filter(|&(call, _)| !router.is_untouched(call));
         let seen = acted_on
             .map(|(call, _)| call.line)
-            .chain(session.conversation.open_batches())
+            .chain(router[id].link.conversation.open_batches())
             .collect();
         let farewell = Frame::Farewell(&json::bytes(&Farewell { stopped, seen })).encode();
-        cx.outputs.extend([
+        state.outputs.extend([
             Output::ToShim(id, Private(farewell.into())),
             Output::CloseLink(id),
         ]);
     }
+    state.router.abandon_sessions();
 }

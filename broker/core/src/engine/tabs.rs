@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use crate::adapters::{Adapters, Context, Message, PageRequest, Protocol, Purpose, Verdict};
-use crate::model::{Origin, SessionId, SocketId};
-use crate::output::Output;
+use crate::adapters::{
+    Adapters, Message, ON_SESSION_PORTS, PageRequest, Protocol, Purpose, State, Verdict,
+};
+use crate::model::{Origin, Server, SessionId, SocketId};
 use crate::policy::Policy;
 use crate::router::{Event, Leaving, Order};
 
@@ -50,33 +51,27 @@ pub struct Tabs {
 impl Tabs {
     pub fn admit(
         &mut self,
-        cx: &mut Context,
+        state: &mut State,
         adapters: &mut Adapters,
         request: PageRequest,
     ) -> Admission {
-        let adapter = adapters
-            .all_mut()
-            .into_iter()
-            .find(|adapter| adapter.kind() == request.kind);
-        let is_full = cx.sockets.len() >= MAX_TABS;
+        let listener = adapters.listener(request.kind);
+        let is_full = state.sockets.len() >= MAX_TABS;
         match (
-            adapter.map_or(Verdict::Refuse, |adapter| adapter.answer(cx, &request)),
+            listener.map_or(Verdict::Refuse, |it| it.answer(&mut state.lend(), &request)),
             &request.purpose,
         ) {
             (Verdict::Refuse, _) => {
-                let is_dev_server = request
-                    .served
-                    .server()
-                    .is_some_and(|server| server.is_dev_server());
-                self.note_refused(cx, request.origin, is_dev_server);
+                let is_dev_server = request.served.server().is_some_and(Server::is_dev_server);
+                self.note_refused(state, request.origin, is_dev_server);
                 Admission::Refused
             }
             (Verdict::NotNow, _) => Admission::Refused,
             (Verdict::Hello(json), _) => Admission::Hello(json),
             (Verdict::Socket(..), _) if is_full => Admission::Full,
             (Verdict::Socket(mut protocol, subprotocol), &Purpose::Socket(id, _)) => {
-                cx.open_socket(id, request);
-                protocol.greet(cx, id);
+                state.lend().open_socket(id, request);
+                protocol.greet(&mut state.lend(), id);
                 self.open.insert(id, (protocol, 0));
                 Admission::Socket(subprotocol)
             }
@@ -87,20 +82,21 @@ impl Tabs {
     /// The socket's protocol, unless the core has closed the socket.
     fn protocol(
         &mut self,
-        cx: &Context,
+        state: &State,
         socket: SocketId,
     ) -> Option<&mut (Box<dyn Protocol>, u32)> {
         self.open
             .get_mut(&socket)
-            .filter(|_| cx.sockets.contains_key(&socket))
+            .filter(|_| state.sockets.contains_key(&socket))
     }
 
-    pub fn receive(&mut self, cx: &mut Context, socket: SocketId, message: Result<Message>) {
-        let Some((protocol, complaints)) = self.protocol(cx, socket) else {
+    pub fn receive(&mut self, state: &mut State, socket: SocketId, message: Result<Message>) {
+        let Some((protocol, complaints)) = self.protocol(state, socket) else {
             return;
         };
-        let origin = cx.sockets[&socket].origin.clone();
-        if let Err(error) = message.and_then(|message| protocol.receive(cx, socket, message))
+        let origin = state.sockets[&socket].origin.clone();
+        if let Err(error) =
+            message.and_then(|message| protocol.receive(&mut state.lend(), socket, message))
             && *complaints < MAX_COMPLAINTS
         {
             *complaints += 1;
@@ -108,80 +104,61 @@ impl Tabs {
         }
     }
 
-    pub fn order(&mut self, cx: &mut Context, socket: SocketId, order: Order) {
+    pub fn order(&mut self, state: &mut State, socket: SocketId, order: Order) {
         if let Order::Replaced = order {
-            cx.disown(socket);
+            state.lend().disown(socket);
         }
-        if let Some((protocol, _)) = self.protocol(cx, socket) {
-            protocol.order(cx, socket, order);
-        }
-    }
-
-    pub fn catch_up(&mut self, cx: &mut Context, socket: SocketId) {
-        if let Some((protocol, _)) = self.protocol(cx, socket) {
-            protocol.catch_up(cx, socket);
+        if let Some((protocol, _)) = self.protocol(state, socket) {
+            protocol.order(&mut state.lend(), socket, order);
         }
     }
 
-    pub fn heartbeat(&mut self, cx: &mut Context, socket: SocketId) {
-        if let Some((protocol, _)) = self.protocol(cx, socket) {
-            protocol.heartbeat(cx, socket);
+    pub fn catch_up(&mut self, state: &mut State, socket: SocketId) {
+        if let Some((protocol, _)) = self.protocol(state, socket) {
+            protocol.catch_up(&mut state.lend(), socket);
+        }
+    }
+
+    pub fn heartbeat(&mut self, state: &mut State, socket: SocketId) {
+        if let Some((protocol, _)) = self.protocol(state, socket) {
+            protocol.heartbeat(&mut state.lend(), socket);
         }
     }
 
     /// The session has begun, changed or ended.
-    pub fn session_changed(&mut self, cx: &mut Context, id: SessionId) {
+    pub fn session_changed(&mut self, state: &mut State, id: SessionId) {
         for (&socket, (protocol, _)) in &mut self.open {
-            if cx.sockets.contains_key(&socket) {
-                protocol.session_changed(cx, socket, id);
+            if state.sockets.contains_key(&socket) {
+                protocol.session_changed(&mut state.lend(), socket, id);
             }
         }
     }
 
-    pub fn closed(&mut self, cx: &mut Context, socket: SocketId, how: Leaving) {
+    pub fn closed(&mut self, state: &mut State, socket: SocketId, how: Leaving) {
         self.open.remove(&socket);
-        cx.close_socket(socket, how);
-    }
-
-    /// A session port has changed hands, so the pages on it are looking at the wrong session.
-    pub fn port_moved(&mut self, cx: &mut Context, port: u16) {
-        cx.outputs
-            .push_back(Output::Listen(port, cx.router.holder_of(port).is_some()));
-        for &id in self.open.keys() {
-            if cx
-                .sockets
-                .get(&id)
-                .is_some_and(|socket| socket.port == port)
-            {
-                cx.close_socket(id, Leaving::Dropped);
-            }
-        }
+        state.lend().close_socket(socket, how);
     }
 
     /// Closes the sockets that the new policy would not let in.
-    pub fn set_policy(&mut self, cx: &mut Context, policy: Policy) {
-        if *cx.router.policy() == policy {
+    pub fn set_policy(&mut self, state: &mut State, policy: Policy) {
+        if *state.router.policy() == policy {
             return;
         }
-        cx.tell(Event::Policy(policy));
+        state.tell(Event::Policy(policy));
         for (&id, (protocol, _)) in &mut self.open {
-            if cx
-                .sockets
-                .get(&id)
-                .is_some_and(|socket| !protocol.is_admitted(cx, socket))
-            {
-                protocol.evict(cx, id);
-                cx.close_socket(id, Leaving::ForGood);
+            if state.sockets.contains_key(&id) && !protocol.is_admitted(&state.lend(), id) {
+                protocol.evict(&mut state.lend(), id);
+                state.lend().close_socket(id, Leaving::ForGood);
             }
         }
     }
 
-    fn note_refused(&mut self, cx: &Context, origin: Origin, is_dev_server: bool) {
-        if is_undecided(cx, &origin) {
+    fn note_refused(&mut self, state: &State, origin: Origin, is_dev_server: bool) {
+        if is_undecided(state, &origin) {
             self.waiting.insert(
                 origin,
                 Asked {
-                    at: cx.now.elapsed,
+                    at: state.now.elapsed,
                     is_dev_server,
                 },
             );
@@ -199,10 +176,10 @@ impl Tabs {
 
     /// The origins that have asked lately and that the person has not decided on, each with whether
     /// it is a dev server's.
-    pub fn waiting<'a>(&'a self, cx: &'a Context) -> IndexMap<&'a Origin, bool> {
+    pub fn waiting<'a>(&'a self, state: &'a State) -> IndexMap<&'a Origin, bool> {
         let is_open = |asked: &Asked| {
-            cx.now.elapsed < asked.at + FORGET_AFTER
-                && !(asked.is_dev_server && cx.router.policy().allows_dev_servers)
+            state.now.elapsed < asked.at + FORGET_AFTER
+                && !(asked.is_dev_server && state.router.policy().allows_dev_servers)
         };
         let refused = self
             .waiting
@@ -210,19 +187,20 @@ impl Tabs {
             .filter(|(_, asked)| is_open(asked))
             .map(|(origin, asked)| (origin, asked.is_dev_server));
         // These were let in for an earlier load of their origin.
-        let unplaced = cx.sockets.values().filter(|socket| {
-            !socket.served.may_be_dev_server() && cx.router.holder_of(socket.port).is_none()
-        });
+        let unplaced = state
+            .sockets
+            .values()
+            .filter(|socket| !socket.served.may_be_dev_server() && socket.kind != ON_SESSION_PORTS);
         let unplaced = unplaced
-            .filter(|socket| !socket.is_vouched && cx.router.policy().may_trust(&socket.origin))
+            .filter(|socket| !socket.is_vouched && state.router.policy().may_trust(&socket.origin))
             .map(|socket| (&socket.origin, false));
         refused
             .chain(unplaced)
-            .filter(|(origin, _)| is_undecided(cx, origin))
+            .filter(|(origin, _)| is_undecided(state, origin))
             .collect()
     }
 }
 
-fn is_undecided(cx: &Context, origin: &Origin) -> bool {
-    !cx.router.policy().denied.contains(origin) && !cx.router.approves(origin)
+fn is_undecided(state: &State, origin: &Origin) -> bool {
+    !state.router.policy().denied.contains(origin) && !state.router.approves(origin)
 }

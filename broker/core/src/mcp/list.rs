@@ -66,9 +66,8 @@ impl Renderer {
             }
         }
         let tools = json::text(&tools);
-        // This is what 0.1.0 took the digest of, so an upgrade alone announces nothing.
         let rendered = Rendered {
-            digest: text::digest(&[&format!(r#"{{"tools":{tools}}}"#)]),
+            digest: text::digest(&[&tools]),
             tools: tools.into(),
         };
         self.rendered.retain(|(list, ..)| list.strong_count() > 0);

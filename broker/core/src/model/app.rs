@@ -1,18 +1,13 @@
-//! Apps, and where they come from.
+//! Apps, and what flags and rules call them.
 
-use std::cmp::Ordering;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use super::Origin;
 
-/// Checkpoints hold this, and descriptions show it.
-const OWN: &str = "this project";
-const VOUCHED: &str = "extension";
-
-/// Where providers come from, as far as the policy tells them apart. It is saved as its text.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// What a flag or a rule names. It is saved as its text.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Source {
     /// The pages of one origin.
@@ -21,53 +16,69 @@ pub enum Source {
     Named(String),
 }
 
-/// Providers of one kind, whose tools are listed once.
+/// Providers whose tools are listed once, as a session works in only one of them at a time.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct App {
-    /// What `--only` calls it.
-    pub family: Source,
-    /// What a session must have been granted to reach it.
-    #[serde(rename = "pass")]
-    pub source: Source,
-    pub name: String,
+pub enum App {
+    /// The pages of one origin that go by one name.
+    Site { origin: Origin, name: String },
+    /// The pages of a site that the person has connected in the extension.
+    Extension(Origin),
+    /// Providers of a kind that `--only` has a word for. A session must have been granted `source`.
+    Kind {
+        kind: String,
+        source: Source,
+        name: String,
+    },
+    /// Pages of the session's own project. It has no origin, so it is the same app on any port and
+    /// in any worktree. No provider offers this; it is how a session sees one.
+    Own(String),
 }
 
 impl App {
-    /// An app of a session's own project, whichever that is.
-    pub fn own(name: String) -> Self {
-        Self {
-            family: Source::named(OWN),
-            source: Source::named(OWN),
-            name,
+    /// Pages that give no name are named after their host.
+    pub fn of_site(origin: &Origin, name: Option<String>) -> Self {
+        Self::Site {
+            name: name.unwrap_or_else(|| origin.host().to_owned()),
+            origin: origin.clone(),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Site { name, .. } | Self::Kind { name, .. } | Self::Own(name) => name,
+            Self::Extension(origin) => origin.host(),
         }
     }
 
     pub fn is_own(&self) -> bool {
-        self.source.as_str() == OWN
+        matches!(self, Self::Own(_))
     }
 
-    /// The pages of a site that the person has connected in the browser's extension.
-    pub fn vouched(origin: &Origin) -> Self {
-        Self {
-            source: Source::named(VOUCHED),
-            ..Self::of_site(origin, None)
+    /// The word that `--only` has for it, unless it goes by its origin.
+    pub fn kind(&self) -> Option<&str> {
+        match self {
+            Self::Kind { kind, .. } => Some(kind),
+            Self::Site { .. } | Self::Extension(_) | Self::Own(_) => None,
         }
     }
 
-    pub fn is_vouched(&self) -> bool {
-        self.source.as_str() == VOUCHED
+    /// Whether `--only` with this value means this app.
+    pub fn is_called(&self, family: &Source) -> bool {
+        match (self, family) {
+            (Self::Site { origin, .. } | Self::Extension(origin), Source::Site(site)) => {
+                origin == site
+            }
+            (Self::Kind { kind, .. }, Source::Named(name)) => kind == name,
+            _ => false,
+        }
     }
 
-    /// The pages of one origin that go by this name, or else by their host's.
-    pub fn of_site(origin: &Origin, name: Option<String>) -> Self {
-        let (site, name) = (
-            Source::Site(origin.clone()),
-            name.unwrap_or_else(|| origin.host().to_owned()),
-        );
-        Self {
-            family: site.clone(),
-            source: site,
-            name,
+    /// Where it is from, in words for a model or a person.
+    pub fn provenance(&self) -> &str {
+        match self {
+            Self::Site { origin, .. } | Self::Extension(origin) => origin.as_str(),
+            Self::Kind { kind, .. } => kind,
+            Self::Own(_) => "this project",
         }
     }
 }
@@ -82,19 +93,6 @@ impl Source {
             Self::Site(origin) => origin.as_str(),
             Self::Named(name) => name,
         }
-    }
-}
-
-/// By their text, which is the order of apps in a tool list.
-impl Ord for Source {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.as_str().cmp(other.as_str())
-    }
-}
-
-impl PartialOrd for Source {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
     }
 }
 

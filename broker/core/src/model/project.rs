@@ -1,12 +1,10 @@
 //! Projects, and the dev servers that serve pages from them.
 
 use std::path::Path;
-use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
 use super::host::Process;
-use super::{App, ProviderId};
 use crate::text::label;
 
 /// A git working tree, or without git a folder with what lies below it.
@@ -73,22 +71,16 @@ pub struct Location {
     pub inner_trees: Vec<String>,
 }
 
-/// What a tab that is served from a project adds to its offer.
-#[derive(Debug, PartialEq)]
-pub struct ProjectTab {
-    pub server: Server,
-    /// Its app, as the sessions of its own project know it.
-    pub app: Rc<App>,
-    /// The id that the same browser tab had while another project was on its port.
-    pub former: Option<ProviderId>,
-}
-
 impl Served {
     pub fn server(&self) -> Option<&Server> {
         match self {
             Self::From(server) => Some(server),
             Self::Elsewhere | Self::Doubt(_) => None,
         }
+    }
+
+    pub fn project(&self) -> Option<&Project> {
+        Some(&self.server()?.project)
     }
 
     pub fn doubt(&self) -> Option<Doubt> {
@@ -150,11 +142,6 @@ impl Project {
         let (own, others) = (Path::new(&self.root), Path::new(&other.root));
         let are_plain = self.repository.is_none() && other.repository.is_none();
         self.is_same(other) || are_plain && (others.starts_with(own) || own.starts_with(others))
-    }
-
-    /// Whether one session could own both, as one in a plain folder owns all that are below it.
-    pub fn may_share_owner(&self, other: &Self) -> bool {
-        self.root == other.root || self.repository.is_none() && other.repository.is_none()
     }
 
     /// Whether the two are worktrees or clones of one repository.

@@ -1,16 +1,13 @@
-//! The table of calls. Rules 7 and 8: a change is handed over at most once, and every call ends exactly once.
+//! The table of calls. A change is handed over at most once, and every call ends exactly once.
 
 mod consent;
 mod dispatch;
 mod reports;
 
 use std::ops::RangeBounds;
-use std::rc::Rc;
-use std::time::Duration;
 
 use super::names::Names;
-use super::routing::{Aim, Awaited, Route};
-use super::sessions::Session;
+use super::routing::{Aim, Route};
 use super::*;
 use crate::json::Args;
 use crate::tool::{Tool, ToolResult};
@@ -37,16 +34,27 @@ pub(super) struct Call<C> {
     bound: Option<ProviderId>,
     /// That provider's own name for the tool.
     tool: Option<Rc<str>>,
-    /// What the person is being asked.
+    /// What the person is being asked. It outlasts a reload of the tab.
     asked: Option<Consent>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 enum Stage {
-    Waiting(Awaited),
+    /// For a tab, until `deadline`, or for the person's answer, without one.
+    Waiting {
+        deadline: Option<Duration>,
+        for_claim: bool,
+    },
     /// Sent but not acknowledged, and so not told to start.
     Offered,
     Running,
+}
+
+impl Stage {
+    const WAITING: Self = Self::Waiting {
+        deadline: None,
+        for_claim: false,
+    };
 }
 
 impl<C> Call<C> {
@@ -69,13 +77,16 @@ impl<C> Call<C> {
     }
 
     fn is_waiting(&self) -> bool {
-        matches!(self.stage, Stage::Waiting(_))
+        matches!(self.stage, Stage::Waiting { .. })
     }
 
     pub fn awaits_claim(&self) -> bool {
         matches!(
             self.stage,
-            Stage::Waiting(Awaited::Claim | Awaited::Claimant(_))
+            Stage::Waiting {
+                for_claim: true,
+                ..
+            }
         )
     }
 
@@ -89,7 +100,7 @@ impl<C> Call<C> {
     }
 }
 
-impl<C: Debug> Router<C> {
+impl<L, C: Debug> Router<L, C> {
     /// Whether a provider is working on a call that could not simply be sent again.
     pub fn has_running_changes(&self) -> bool {
         self.calls
@@ -125,8 +136,13 @@ impl<C: Debug> Router<C> {
             .map(|(&id, call)| (id, &call.caller))
     }
 
-    pub fn caller_mut(&mut self, id: CallId) -> Option<&mut C> {
-        self.calls.get_mut(&id).map(|call| &mut call.caller)
+    /// What the owner keeps with a call and with its session.
+    pub fn call_mut(&mut self, id: CallId) -> Option<(&mut L, &mut C)> {
+        let (session, call) = (
+            self.sessions.get_mut(&id.session)?,
+            self.calls.get_mut(&id)?,
+        );
+        Some((&mut session.link, &mut call.caller))
     }
 
     /// It counts as a running change, so a broker that is leaving waits for it.
@@ -167,13 +183,19 @@ impl<C: Debug> Router<C> {
         let Some(call) = self.calls.remove(&id) else {
             return;
         };
+        let mut is_successor = false;
         if let Some(session) = self.sessions.get_mut(&id.session) {
             session.calls -= 1;
             session.call_bytes -= call.request.size();
+            let answered_by = call.provider.as_ref().filter(|_| outcome.is_ok());
+            is_successor = answered_by.is_some_and(|tab| session.choices.take_announcement(tab));
         }
-        if call.awaits_claim() {
-            self.ports.review();
-        }
+        self.effects
+            .extend(is_successor.then_some(Effect::Save(id.session)));
+        self.effects.extend(
+            call.awaits_claim()
+                .then_some(Effect::ClaimantNeeded(id.session)),
+        );
         self.timers.clear(&Timer::Call(id));
         let is_forbidden = matches!(
             outcome,
@@ -187,7 +209,19 @@ impl<C: Debug> Router<C> {
             provider: call.provider.or(call.bound.filter(|_| is_forbidden)),
             outcome,
             caller: call.caller,
+            is_successor,
         });
+    }
+
+    fn set_stage(&mut self, id: CallId, stage: Stage) {
+        let Some(call) = self.calls.get_mut(&id) else {
+            return;
+        };
+        let awaited_claim = call.awaits_claim();
+        call.stage = stage;
+        if awaited_claim != call.awaits_claim() {
+            self.emit(Effect::ClaimantNeeded(id.session));
+        }
     }
 
     pub(super) fn calls_where(&self, wanted: impl Fn(&Call<C>) -> bool) -> Vec<CallId> {

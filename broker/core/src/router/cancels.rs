@@ -1,4 +1,4 @@
-//! Rule 8, for the tab's side: a call that has ended is stopped there too, whenever the tab can hear it.
+//! A call that has ended is stopped in its tab too, whenever the tab can hear it.
 
 use super::*;
 
@@ -6,7 +6,7 @@ const MAX_REMEMBERED: usize = 1024;
 /// An agent can name any `client`, and no provider has so long an id.
 const MAX_ID: usize = 256;
 
-impl<C: Debug> Router<C> {
+impl<L, C: Debug> Router<L, C> {
     /// Tells a provider to stop a call. A socket may be down without our knowing yet, so a tab that
     /// keeps its calls across sockets is told again when it next connects.
     pub(super) fn cancel_at(&mut self, id: &ProviderId, call: CallId) {
@@ -15,7 +15,7 @@ impl<C: Debug> Router<C> {
             Some(provider) => provider.offer.traits.remembers_calls,
             None => id.0.len() <= MAX_ID,
         };
-        if provider.is_some_and(|provider| !provider.away) {
+        if provider.is_some_and(Provider::is_open) {
             self.emit(Effect::Order(id.clone(), Order::Cancel(call)));
         }
         if keeps_calls {

@@ -1,153 +1,26 @@
 //! All that goes into the router and all that comes out.
 
-use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Saved;
 use crate::json::{Args, Private};
-use crate::model::host::HostKind;
-use crate::model::{
-    App, CallId, Machine, Origin, ProjectTab, ProviderId, Served, SessionId, Source,
-};
-use crate::policy::{Place, Policy, Scope};
-use crate::rules::{Action, Ban, Subject};
-use crate::tool::{Problem, ToolResult, Tools};
+use crate::model::{App, CallId, Location, Machine, ProviderId, SessionId};
+use crate::offer::Offer;
+use crate::policy::Policy;
+use crate::rules::Ban;
+use crate::tool::{ToolResult, Tools};
 
 /// What stays the same for a broker's life.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    pub ports: RangeInclusive<u16>,
     pub grace: Duration,
     pub call_timeout: Duration,
     /// Names that no provider's tool may be listed under.
     pub reserved: Vec<Rc<str>>,
-    /// The family whose pages scan the ports, and claim the session that is calling tools.
-    pub summoned: Source,
-}
-
-/// How one kind of provider differs from the others.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Traits {
-    /// Calls wait for it during the grace.
-    pub awaited: bool,
-    /// A read that was cut off may be sent again.
-    pub repeats_reads: bool,
-    /// It can say what became of a call that was cut off.
-    pub remembers_calls: bool,
-    /// It confirms each call, and then waits to be told to start it.
-    pub acknowledges: bool,
-    pub times_out: bool,
-    /// Sessions move by themselves to its app's newest ready provider, and list only that one's tools.
-    pub followed: bool,
-    /// The person has let it in elsewhere than in the config, which can only deny it.
-    pub vouched: bool,
-}
-
-impl Traits {
-    pub const NONE: Self = Self {
-        awaited: false,
-        repeats_reads: false,
-        remembers_calls: false,
-        acknowledges: false,
-        times_out: false,
-        followed: false,
-        vouched: false,
-    };
-
-    /// What every tab has.
-    pub const TAB: Self = Self {
-        awaited: true,
-        repeats_reads: true,
-        times_out: true,
-        ..Self::NONE
-    };
-}
-
-/// A provider's account of itself. Each one replaces the last.
-#[derive(Clone)]
-pub struct Offer {
-    pub id: ProviderId,
-    pub app: Rc<App>,
-    pub traits: Traits,
-    pub claim: Option<SessionId>,
-    pub tools: Tools,
-    pub aliases: Vec<String>,
-    /// False while it takes calls but has no page to run them in.
-    pub ready: bool,
-    /// Higher is newer.
-    pub started: i64,
-    pub origin: Option<Origin>,
-    pub project: Option<Rc<ProjectTab>>,
-    pub served: Served,
-    /// The id that the same browser tab had while it showed another project's page.
-    pub former: Option<ProviderId>,
-    /// What the person has chosen for its changes. A rule can only be stricter.
-    pub changes: Action,
-    // The rest is only ever shown.
-    pub kind: &'static str,
-    pub title: Option<String>,
-    pub url: Option<String>,
-    pub problems: Vec<Problem>,
-}
-
-/// The log gets what routing goes by, and no title or address.
-impl std::fmt::Debug for Offer {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self {
-            id,
-            app,
-            project,
-            claim,
-            ready,
-            tools,
-            ..
-        } = self;
-        write!(
-            f,
-            "{id:?} of {app:?} in {project:?}, claim: {claim:?}, ready: {ready}, tools: {}",
-            tools.len()
-        )
-    }
-}
-
-impl Offer {
-    /// A shared provider that is ready, and has no tools yet.
-    pub fn new(kind: &'static str, id: ProviderId, app: App, traits: Traits) -> Self {
-        Self {
-            id,
-            app: app.into(),
-            traits,
-            claim: None,
-            tools: Tools::default(),
-            aliases: Vec::new(),
-            ready: true,
-            started: 0,
-            kind,
-            origin: None,
-            project: None,
-            served: Served::Elsewhere,
-            former: None,
-            changes: Action::Allow,
-            title: None,
-            url: None,
-            problems: Vec::new(),
-        }
-    }
-
-    /// A call of one of its tools, as the rules see it.
-    pub fn subject<'a>(&'a self, tool: &'a str, is_change: bool) -> Subject<'a> {
-        Subject {
-            family: &self.app.family,
-            origin: self.origin.as_ref(),
-            tool,
-            is_change,
-            changes: self.changes,
-        }
-    }
+    /// The kind of app whose pages scan for sessions, and claim the one that is calling tools.
+    pub scanning_kind: &'static str,
 }
 
 /// An agent's call, as far as routing goes.
@@ -208,20 +81,16 @@ pub enum Answer {
 /// Something that has happened.
 #[derive(Debug)]
 pub enum Event<C> {
-    SessionOpened(SessionId, Scope, Private<Option<Box<Saved>>>),
+    /// Its calls must have ended.
     SessionClosed(SessionId),
-    /// The session is in this project, or in none.
-    Located(SessionId, Place),
+    /// The session works here.
+    Located(SessionId, Location),
     /// The session's agent takes no longer names than this.
     NamesAtMost(SessionId, usize),
-    HostFound(SessionId, HostKind),
-    /// A tool that the broker answers itself was called. `wants_tab` earns the session a port.
-    BuiltinCalled {
-        session: SessionId,
-        wants_tab: bool,
-    },
+    /// The agent called some tool at this time since the Unix epoch.
+    Called(SessionId, Duration),
     Call(CallId, Request, C),
-    /// Keep a call that has its outcome, but can't be answered yet, until it is finished or cancelled.
+    /// Keep a call that has ended, but can't be answered yet, until it is finished or cancelled.
     Hold(CallId, C),
     Finish(CallId, Result<ToolResult, Failure>),
     /// End a call without a result, and stop it in its tab.
@@ -240,15 +109,24 @@ pub enum Event<C> {
     Policy(Policy),
     /// `tabmux attach` has begun to run for the machine of this name, or has ended.
     Machine(String, Option<Machine>),
-    /// A page was told which session has this port.
-    PortSeen(u16),
-    /// Another program holds this port.
-    PortRefused(u16),
+    Expect(Sign),
     /// Hand nothing more over, as the broker is about to leave.
     Drain,
     /// End every call, as no broker will follow.
     Stop,
     Tick,
+}
+
+/// A sign that a tab may be about to register.
+#[derive(Clone, Copy, Debug)]
+pub enum Sign {
+    /// A page has asked which session is on a port.
+    Scan,
+    /// A page's project is being looked up.
+    LookUpBegan,
+    /// A page has been let in.
+    LetIn,
+    LookUpEnded,
 }
 
 /// How a provider went.
@@ -272,7 +150,7 @@ pub enum Report {
     Acknowledged,
     /// It has the call, and is running it already.
     Started,
-    /// It has the call, and does not say which of those holds, as 0.1.0's pages don't.
+    /// It has the call, and does not say which of those holds.
     Held,
     Note(Private<Note>),
     Done(ToolResult),
@@ -306,12 +184,14 @@ pub enum Effect<C> {
     Noted(CallId, Private<Note>),
     /// The call waits, with no time limit, until the person has answered.
     Ask(CallId, Consent, Request),
-    /// Comes exactly once for each call.
+    /// Comes once for each [`Event::Call`], and once for each [`Event::Hold`].
     Ended {
         call: CallId,
         provider: Option<ProviderId>,
         outcome: Result<ToolResult, Failure>,
         caller: C,
+        /// The tab that answered has taken the place of the one that the session worked in.
+        is_successor: bool,
     },
     /// The session's list may have changed, and its agent is to hear if it did.
     Announce(SessionId),
@@ -319,8 +199,10 @@ pub enum Effect<C> {
     Changed(SessionId),
     /// The session's [`Saved`] state may have changed.
     Save(SessionId),
-    /// Close the port's sockets, and listen on it if a session has it now.
-    Lend(u16),
+    /// The session has made a call for the tab that claims it, or for one that may come to.
+    CalledClaimant(SessionId),
+    /// What `needs_claimant` says of the session may have changed.
+    ClaimantNeeded(SessionId),
     /// An app's last known tools may have changed.
     Learned,
 }

@@ -1,4 +1,4 @@
-//! Rules 2 to 4: what a session's list holds, and who hears when it changes.
+//! What a session's list holds, and who hears when it changes.
 //!
 //! A list is worked out only when it is needed, so a tab's arrival costs an idle session one flag.
 
@@ -6,11 +6,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use super::names::{Contribution, Listed, Names};
-use super::sessions::Session;
+use super::names::{Contribution, Listed, Meaning, Names, is_page_tool};
 use super::*;
-use crate::policy::Reach;
-use crate::tool::Tools;
+use crate::tool::{Tools, find};
 
 /// Changes this close together make one announcement.
 const BURST: Duration = Duration::from_millis(50);
@@ -25,10 +23,42 @@ pub struct List {
     after: Rc<Names>,
 }
 
+impl List {
+    pub(super) fn entry(&self, Meaning { app, tool }: &Meaning) -> Option<&Listed> {
+        let is_it =
+            |entry: &&Listed| entry.tool.name == *tool && (entry.app == *app || is_page_tool(tool));
+        self.entries.iter().find(is_it)
+    }
+
+    pub(super) fn apps(&self) -> impl Iterator<Item = &Rc<App>> {
+        self.contributions.iter().map(|it| &it.app)
+    }
+
+    pub(super) fn has_app(&self, app: &App) -> bool {
+        self.apps().any(|listed| **listed == *app)
+    }
+
+    pub(super) fn has_own_app(&self) -> bool {
+        self.apps().any(|app| app.is_own())
+    }
+
+    /// The apps that a page tool's name may mean: those that have it, of the session's own project if any is listed.
+    pub(super) fn owners_of(&self, tool: &str) -> BTreeSet<&Rc<App>> {
+        let has_own = self.has_own_app();
+        let is_owner =
+            |it: &&Contribution| it.app.is_own() == has_own && find(&it.tools, tool).is_some();
+        self.contributions
+            .iter()
+            .filter(is_owner)
+            .map(|it| &it.app)
+            .collect()
+    }
+}
+
 /// The lists that are in use, by the fingerprint of the names that each was made from.
 pub(super) type Lists = HashMap<u64, Vec<Weak<List>>>;
 
-impl<C: Debug> Router<C> {
+impl<L, C: Debug> Router<L, C> {
     /// The session's list. From now on it counts as having been shown these names.
     pub fn list(&mut self, id: SessionId) -> Rc<List> {
         let list = self.coming_list(id);
@@ -48,9 +78,14 @@ impl<C: Debug> Router<C> {
         if session.list_is_current {
             return session.list.clone();
         }
-        self.pass_names_to_own_tabs(id);
-        let session = &self.sessions[&id];
-        let list = self.find_or_make_list(self.contributions(id, session), session.names.clone());
+        let mut tabs = Vec::from_iter(self.views(id).filter(|(_, view)| view.is_listed));
+        // Of tools that are new to a session, its own project's are named first.
+        tabs.sort_by_key(|(tab, view)| (!view.app.is_own(), tab.arrival));
+        let (contributions, names) = (
+            self.contributions(session, &tabs),
+            self.names_for(session, &tabs),
+        );
+        let list = self.find_or_make_list(contributions, names);
         if let Some(session) = self.sessions.get_mut(&id) {
             session.list_is_current = true;
             session.names = list.after.clone();
@@ -126,34 +161,37 @@ impl<C: Debug> Router<C> {
             .collect()
     }
 
-    /// The provider of a followed app that this session's calls go to.
-    pub fn followed(&self, id: SessionId, app: &App) -> Option<&Provider> {
-        let worked = self.sessions.get(&id)?.work.tab(app);
-        self.tabs_of(id, app).max_by_key(|p| {
-            (
-                p.is_connected(),
-                p.is_connected() && Some(&p.offer.id) == worked,
-                p.offer.started,
-            )
-        })
+    /// A tab of the session's own project takes its tools' names from the same app in another
+    /// checkout, and from the apps of a project that the session has left.
+    fn names_for(&self, session: &Session<L>, tabs: &[(&Provider, View)]) -> Rc<Names> {
+        let mut names = session.names.clone();
+        for (tab, View { app, .. }) in tabs.iter().filter(|(_, view)| view.app.is_own()) {
+            let is_namesake = |offer: &Offer| offer.name_in_project() == Some(app.name());
+            let yields = |holder: &App| match holder {
+                App::Own(_) => {
+                    session.has_moved && tabs.iter().all(|(_, view)| *view.app != *holder)
+                }
+                _ => self
+                    .providers()
+                    .any(|other| *other.offer.app == *holder && is_namesake(&other.offer)),
+            };
+            names = names.ceded(app, &tab.offer.tools, yields);
+        }
+        names
     }
 
-    /// What belongs in a session's list, in the order of its arrival.
-    fn contributions(&self, id: SessionId, session: &Session) -> Vec<Contribution> {
-        let mut all = Vec::new();
-        for provider in self
-            .reach(id)
-            .into_iter()
-            .filter(|provider| provider.offer.claim.is_none())
-        {
-            let (app, traits) = (self.app_for(id, &provider.offer), &provider.offer.traits);
-            // Of tools that are new to a session, its own project's are named first.
-            let arrival = if app.is_own() { 0 } else { provider.arrival };
-            let mut tools = provider.tools_for(id);
+    /// What belongs in a session's list, in the order in which it gets its names.
+    fn contributions(&self, session: &Session<L>, tabs: &[(&Provider, View)]) -> Vec<Contribution> {
+        let (id, mut all) = (session.id, Vec::new());
+        if let Some((choice, claim)) = session.choices.claim() {
+            all.push((&choice.app, claim.traits, &claim.tools));
+        }
+        for (tab, View { app, .. }) in tabs.iter().filter(|(tab, _)| tab.offer.claim.is_none()) {
+            let (traits, mut tools) = (tab.offer.traits, tab.tools_for(id));
             if traits.followed {
                 if self
                     .followed(id, app)
-                    .is_some_and(|chosen| chosen.offer.id != provider.offer.id)
+                    .is_some_and(|chosen| chosen.offer.id != tab.offer.id)
                 {
                     continue;
                 }
@@ -161,33 +199,25 @@ impl<C: Debug> Router<C> {
                     tools = &known.tools;
                 }
             }
-            all.push((arrival, app, *traits, &provider.former_tools));
-            all.push((arrival, app, *traits, tools));
+            all.extend([(app, traits, &tab.former_tools), (app, traits, tools)]);
         }
-        if let Some(claim) = &session.claim {
-            all.push((
-                claim.arrival,
-                &claim.app,
-                claim.known.traits,
-                &claim.known.tools,
-            ));
-        }
-        let live: Vec<_> = all.iter().map(|&(_, app, ..)| app).collect();
+        // The last known tools stand in for an app that is on its way back, or that `--only` asks for.
+        let mut live = Vec::from_iter(tabs.iter().map(|(tab, _)| &tab.offer.app));
+        live.extend(session.choices.claim().map(|(_, claim)| &claim.offered_as));
         for (app, known) in self.known.iter().rev() {
-            let was_listed = session
-                .past
-                .as_ref()
-                .is_some_and(|past| past.listed.contains(app));
+            let was_listed = (session.resumed.as_ref()).is_some_and(|it| it.listed.contains(app));
             let is_expected = known.traits.awaited && was_listed && !live.contains(&app);
-            let is_asked_for = session.scope.only.contains(&app.family)
-                && live.iter().all(|live| live.family != app.family)
-                && !self.has_as_own(id, app, &known.tools);
+            let is_missing =
+                |family| app.is_called(family) && live.iter().all(|live| !live.is_called(family));
+            let is_asked_for = session.scope.only.iter().any(is_missing)
+                && !known
+                    .tools
+                    .iter()
+                    .any(|tool| session.names.is_own(&tool.name));
             if (is_expected || is_asked_for)
-                && self
-                    .policy
-                    .admits(&session.scope, app, known.origin.as_ref())
+                && (self.policy).admits(&session.scope, app, known.origin.as_ref())
             {
-                all.push((u64::MAX, app, known.traits, &known.tools));
+                all.push((app, known.traits, &known.tools));
             }
         }
         distinct(all)
@@ -220,28 +250,21 @@ impl<C: Debug> Router<C> {
 
     /// What the shared tabs of an offer's app and project put in a list, if there are any.
     fn shared_tools(&self, like: &Offer) -> Option<Vec<Contribution>> {
-        let project = |offer: &Offer| {
-            offer
-                .project
-                .as_ref()
-                .map(|tab| (tab.server.project.root.clone(), tab.server.stated.clone()))
+        let is_alike = |Provider { offer, .. }: &&Provider| {
+            offer.app == like.app && offer.claim.is_none() && offer.served == like.served
         };
-        let mut all = Vec::new();
-        for Provider {
-            offer,
-            former_tools,
-            arrival,
-            ..
-        } in self.providers.values()
-        {
-            if offer.app == like.app && offer.claim.is_none() && project(offer) == project(like) {
-                all.extend(
-                    [former_tools, &offer.tools]
-                        .map(|tools| (*arrival, &offer.app, offer.traits, tools)),
-                );
-            }
-        }
-        (!all.is_empty()).then(|| distinct(all))
+        let mut tabs = Vec::from_iter(self.providers().filter(is_alike));
+        tabs.sort_by_key(|tab| tab.arrival);
+        let all = tabs.iter().flat_map(
+            |Provider {
+                 offer,
+                 former_tools,
+                 ..
+             }| {
+                [former_tools, &offer.tools].map(|tools| (&offer.app, offer.traits, tools))
+            },
+        );
+        (!tabs.is_empty()).then(|| distinct(all))
     }
 
     /// Marks the list as out of date. An idle session hears of it only if it is `urgent`.
@@ -251,32 +274,31 @@ impl<C: Debug> Router<C> {
             return;
         };
         session.list_is_current = false;
-        if urgent || session.active || !session.scope.only.is_empty() {
+        if urgent || session.last_call.is_some() || !session.scope.only.is_empty() {
             self.timers.start(Timer::Announce(id), due);
         }
     }
 
     /// Touches the list of each session that shares this provider. One that is its own, or that a flag names, is told.
     fn touch_lists_with(&mut self, offer: &Offer) {
-        let mut sharing = Vec::new();
-        for (&id, Session { scope, .. }) in &self.sessions {
-            match self.reach_by_policy(scope, offer) {
-                Reach::Own => sharing.push((id, true)),
-                Reach::Shared => sharing.push((id, scope.names(&offer.app))),
-                Reach::ByClient | Reach::No => {}
-            }
-        }
+        let urgency = |Session { id, scope, .. }: &Session<L>| {
+            let view = self.policy.view(*id, scope, offer, self.machines())?;
+            view.is_listed
+                .then(|| (*id, view.app.is_own() || scope.names(&view.app)))
+        };
+        let sharing = Vec::from_iter(self.sessions.values().filter_map(urgency));
         for (id, is_urgent) in sharing {
             self.touch_list(id, is_urgent);
         }
     }
 }
 
-/// Sorts by arrival, and leaves out what adds nothing.
-fn distinct(mut all: Vec<(u64, &Rc<App>, Traits, &Tools)>) -> Vec<Contribution> {
-    all.sort_by_key(|&(arrival, ..)| arrival);
+/// Leaves out what adds nothing.
+fn distinct<'a>(
+    all: impl IntoIterator<Item = (&'a Rc<App>, Traits, &'a Tools)>,
+) -> Vec<Contribution> {
     let mut distinct = Vec::new();
-    for (_, app, traits, tools) in all {
+    for (app, traits, tools) in all {
         let contribution = Contribution {
             app: app.clone(),
             traits,

@@ -1,16 +1,15 @@
 //! Which provider gets which call: a state machine that is fed events and the time, and gives back
 //! effects and its next deadline.
 //!
-//! It does no I/O, reads no clock and never awaits. It never asks what kind a provider is, only for
-//! its [`Traits`].
+//! It never asks what kind a provider is, only for its [`Traits`] and how the policy lets a session see it.
 
 mod calls;
 mod cancels;
+mod choices;
+mod claims;
 mod events;
 mod listing;
 mod names;
-mod ports;
-mod projects;
 mod providers;
 mod routing;
 mod saved;
@@ -18,7 +17,7 @@ mod sessions;
 #[cfg(test)]
 mod tests;
 mod timers;
-mod work;
+mod waiting;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Debug;
@@ -31,31 +30,22 @@ pub use self::calls::MAX_CALLS;
 pub use self::events::*;
 pub use self::listing::List;
 pub use self::names::{LONGEST, Listed, clean};
-pub use self::providers::{Known, Provider};
+pub use self::providers::{Known, Presence, Provider};
 pub use self::saved::Saved;
-pub use self::sessions::SAVE_CALLS_EVERY;
+pub use self::sessions::{Session, is_worth_saving};
 use self::timers::{Timer, Timers};
-use crate::json::Private;
 use crate::model::*;
-use crate::policy::{Policy, Scope};
+use crate::offer::{Offer, Traits};
+use crate::policy::{Policy, Scope, View};
 
-/// How long it takes for everything that was there to be back, after a reload or a new broker.
-const SETTLE: Duration = Duration::from_secs(2);
-/// How long an open page takes to find a broker, where there was none. It looks every 2 s.
-const START: Duration = Duration::from_secs(3);
-/// How long a tab that is away is taken to be reloading. After that it may as well be closed.
-const RELOAD: Duration = Duration::from_secs(4);
-/// How long a page that has come back gets to register all its tools.
-const REGISTER: Duration = Duration::from_secs(5);
-
-/// `C` is what the owner keeps with each call, and gets back when the call ends.
-pub struct Router<C> {
+/// The owner keeps an `L` with each session and a `C` with each call, which it gets back when the call ends.
+pub struct Router<L, C> {
     settings: Settings,
     now: Now,
-    sessions: BTreeMap<SessionId, sessions::Session>,
+    sessions: BTreeMap<SessionId, Session<L>>,
     providers: BTreeMap<ProviderId, Provider>,
-    /// The latest providers to have been given up.
-    departed: VecDeque<ProviderId>,
+    /// The latest providers to have left, each with the count of arrivals at that time.
+    departed: IndexMap<ProviderId, u64>,
     calls: BTreeMap<CallId, calls::Call<C>>,
     /// Each app's last known tools, the latest last.
     known: IndexMap<Rc<App>, Known>,
@@ -65,38 +55,33 @@ pub struct Router<C> {
     policy: Policy,
     /// Those that `tabmux attach` is running for, by name. Each session has its own copy of its bounds.
     machines: BTreeMap<String, Machine>,
-    /// When the tabs of an earlier broker have had time to come back.
-    settled_at: Duration,
-    ports: ports::Ports,
+    expected: waiting::Expected,
     timers: Timers,
     effects: VecDeque<Effect<C>>,
     /// Counts arrivals, to tell who came first.
     arrivals: u64,
-    latest_call: Duration,
     draining: bool,
 }
 
-impl<C: Debug> Router<C> {
+impl<L, C: Debug> Router<L, C> {
     /// `known` has the tools that earlier brokers saw.
     pub fn new(settings: Settings, known: IndexMap<Rc<App>, Known>) -> Self {
         Self {
-            ports: ports::Ports::new(settings.ports.clone()),
             settings,
             now: Now::default(),
             sessions: BTreeMap::new(),
             providers: BTreeMap::new(),
-            departed: VecDeque::new(),
+            departed: IndexMap::new(),
             calls: BTreeMap::new(),
             known,
             cancels: VecDeque::new(),
             lists: listing::Lists::default(),
             policy: Policy::default(),
             machines: BTreeMap::new(),
-            settled_at: Duration::ZERO,
+            expected: waiting::Expected::default(),
             timers: Timers::default(),
             effects: VecDeque::new(),
             arrivals: 0,
-            latest_call: Duration::ZERO,
             draining: false,
         }
     }
@@ -106,14 +91,10 @@ impl<C: Debug> Router<C> {
         tracing::debug!("router: {event:?}");
         self.now = now;
         match event {
-            Event::SessionOpened(id, scope, Private(saved)) => {
-                self.open_session(id, scope, saved.map(|saved| *saved))
-            }
             Event::SessionClosed(id) => self.close_session(id),
-            Event::Located(id, place) => self.locate(id, place),
+            Event::Located(id, location) => self.locate(id, location),
             Event::NamesAtMost(id, longest) => self.shorten_names(id, longest),
-            Event::HostFound(id, host) => self.set_host(id, host),
-            Event::BuiltinCalled { session, wants_tab } => self.note_call(session, wants_tab),
+            Event::Called(id, began) => self.note_call(id, began),
             Event::Call(id, request, caller) => self.start_call(id, request, caller),
             Event::Hold(id, caller) => self.hold(id, caller),
             Event::Finish(id, outcome) => self.end(id, outcome),
@@ -125,24 +106,23 @@ impl<C: Debug> Router<C> {
             Event::OfferedTo(provider, session, tools) => self.admit_for(&provider, session, tools),
             Event::Left(provider, how) => self.provider_left(&provider, how),
             Event::Reported(provider, call, report) => self.take_report(&provider, call, report),
+            Event::Expect(sign) => self.expect(sign),
             Event::Policy(policy) => self.set_policy(policy),
-            Event::Machine(name, Some(machine)) => _ = self.machines.insert(name, machine),
-            Event::Machine(name, None) => _ = self.machines.remove(&name),
-            Event::PortSeen(port) => self.port_seen(port),
-            Event::PortRefused(port) => self.port_refused(port),
+            Event::Machine(name, machine) => self.set_machine(name, machine),
             Event::Drain => self.draining = true,
             Event::Stop => {
                 for id in self.calls_where(|_| true) {
                     self.fail(id, Cause::Stopped);
                 }
             }
-            Event::Tick => {
-                if let Some(timer) = self.timers.pop(now.elapsed) {
-                    self.expire(timer);
-                }
-            }
+            Event::Tick => match self.timers.pop(now.elapsed) {
+                Some(Timer::Tab(id)) => self.tab_is_due(&id),
+                Some(Timer::Session(id)) => self.session_is_due(id),
+                Some(Timer::Call(id)) => self.call_is_due(id),
+                Some(Timer::Announce(id)) => self.emit(Effect::Announce(id)),
+                None => {}
+            },
         }
-        self.lend_ports();
     }
 
     /// The next thing that it has decided.
@@ -163,24 +143,6 @@ impl<C: Debug> Router<C> {
 
     pub fn settings(&self) -> &Settings {
         &self.settings
-    }
-
-    fn expire(&mut self, timer: Timer) {
-        match timer {
-            Timer::Call(id) => self.call_overdue(id),
-            Timer::Grace(id) => self.end_grace(&id),
-            Timer::Returned(id) => self.forget_former_tools(&id),
-            Timer::Settling(id) | Timer::Resuming(id) => self.review(id),
-            Timer::Reloading(_)
-            | Timer::Changed(_)
-            | Timer::Rejoining(_)
-            | Timer::Settled
-            | Timer::Starting => {
-                self.retry_waiting();
-            }
-            Timer::Announce(id) => self.emit(Effect::Announce(id)),
-            Timer::Ports => self.ports.review(),
-        }
     }
 
     fn emit(&mut self, effect: Effect<C>) {

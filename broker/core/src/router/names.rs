@@ -1,4 +1,4 @@
-//! Rule 2: the names that a session knows tools by.
+//! The names that a session knows tools by.
 //!
 //! A name is a promise. Once a session has been shown one, it stands for that tool of that app for
 //! as long as the session lives, so the table only grows. When it is full, further tools get names
@@ -11,8 +11,9 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::Traits;
+use crate::json;
 use crate::model::App;
+use crate::offer::Traits;
 use crate::text::digest;
 use crate::tool::{Tool, Tools};
 
@@ -20,6 +21,11 @@ const MAX_APPS: usize = 128;
 /// The most characters that agents take in a name.
 pub const LONGEST: usize = 64;
 pub(super) const MAX_BYTES: usize = 256 << 10;
+
+/// Whether it is one of the tools that tabmux gives every page. These are listed once, and bound to no app.
+pub(super) fn is_page_tool(name: &str) -> bool {
+    matches!(name, "page_console" | "page_text")
+}
 
 /// What a name stands for: an app, and that app's own name for the tool.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -115,12 +121,9 @@ impl Names {
         self.apps.contains(app)
     }
 
-    /// Whether any of these tools has been shown as one of such an app's.
-    pub fn knows_any(&self, tools: &[Rc<Tool>], is_such: impl Fn(&App) -> bool) -> bool {
-        let names: HashSet<_> = tools.iter().map(|tool| &tool.name).collect();
-        self.meanings
-            .values()
-            .any(|meaning| is_such(&meaning.app) && names.contains(&meaning.tool))
+    /// Whether the name stands for a tool of the session's own project.
+    pub fn is_own(&self, name: &str) -> bool {
+        self.meanings.get(name).is_some_and(|it| it.app.is_own())
     }
 
     /// What an agent means by this name: what it was shown under it, or else the only tool that
@@ -171,7 +174,8 @@ impl Names {
 
     /// Lists each app's tools once, and names those that are new to the session.
     pub fn assign(&mut self, contributions: &[Contribution], reserved: &[Rc<str>]) -> Vec<Listed> {
-        let mut tools = IndexMap::new();
+        let (mut tools, mut page_tools) = (IndexMap::new(), IndexMap::new());
+        let has_own = contributions.iter().any(|it| it.app.is_own());
         for Contribution {
             app,
             traits,
@@ -183,7 +187,17 @@ impl Names {
                     app: app.clone(),
                     tool: tool.name.clone(),
                 };
-                tools.entry(meaning).or_insert((tool, *traits));
+                if !is_page_tool(&tool.name) {
+                    tools.entry(meaning).or_insert((tool, *traits));
+                } else if app.is_own() == has_own {
+                    page_tools.entry(&tool.name).or_insert_with(|| Listed {
+                        name: tool.name.clone(),
+                        app: app.clone(),
+                        traits: *traits,
+                        tool: tool.clone(),
+                        collides: false,
+                    });
+                }
             }
         }
 
@@ -224,21 +238,16 @@ impl Names {
         }
         // Apps are sorted, as the order in which they reconnect must not change the list.
         list.sort_by(|a, b| a.app.cmp(&b.app));
+        list.extend(page_tools.into_values());
         list
     }
 
     /// Finds a tool a name that agents accept and that has never stood for another.
     fn coin(&mut self, meaning: &Meaning, reserved: &[Rc<str>]) -> Rc<str> {
         let Meaning { app, tool } = meaning;
-        let prefixed = format!("{}_{tool}", clean(&app.name, 20));
+        let prefixed = format!("{}_{tool}", clean(app.name(), 20));
         let derived = (0u32..).map(|attempt| {
-            let mark = digest(&[
-                app.family.as_str(),
-                app.source.as_str(),
-                &app.name,
-                tool,
-                &attempt.to_string(),
-            ]);
+            let mark = digest(&[&json::text(app), tool, &attempt.to_string()]);
             format!(
                 "{}_{mark}",
                 clean(&prefixed, self.longest() - 1 - mark.len())
@@ -251,7 +260,8 @@ impl Names {
             Vec::new()
         };
         let is_free = |name: &String| {
-            reserved.iter().all(|taken| **taken != **name) && !self.meanings.contains_key(&**name)
+            let is_reserved = is_page_tool(name) || reserved.iter().any(|taken| **taken == **name);
+            !is_reserved && !self.meanings.contains_key(&**name)
         };
         let name: Rc<str> = readable
             .into_iter()
@@ -285,7 +295,7 @@ impl Names {
         let bytes = if name == meaning.tool {
             3
         } else {
-            80 + meaning.tool.len() + 2 * app.source.as_str().len() + app.name.len()
+            40 + meaning.tool.len() + json::bytes(app).len()
         };
         self.apps.insert(app.clone());
         let hash = |meaning: &Meaning| {

@@ -1,14 +1,8 @@
-//! Providers coming, claiming, going away and being given up.
+//! Providers coming, going away and being given up, and how each session sees them.
 
-use std::collections::BTreeMap;
-use std::rc::Rc;
-
-use indexmap::IndexMap;
-
-use super::sessions::Claim;
+use super::waiting::{RELOAD, SETTLE};
 use super::*;
-use crate::policy::Reach;
-use crate::tool::Tools;
+use crate::tool::{Tools, find};
 
 const MAX_KNOWN_APPS: usize = 32;
 /// Past this many, tabs that are away make room, or churning ids could fill the router.
@@ -19,17 +13,26 @@ const MAX_DEPARTED: usize = 1024;
 #[derive(Clone)]
 pub struct Provider {
     pub offer: Offer,
-    /// Its connection is gone, and its grace is running.
-    pub away: bool,
-    /// It is away by its own choice, so it is not shown, and its grace is short.
-    pub closed: bool,
-    /// Another tab of its app and project has been open beside it.
-    pub(super) had_twin: bool,
-    pub(super) arrival: u64,
+    pub presence: Presence,
+    /// Lower is earlier.
+    pub arrival: u64,
+    /// The same, but 0 if it had been here before and was given up.
+    pub(super) first_arrival: u64,
     /// The tools of the sessions that have a list of their own.
     pub(super) own_tools: BTreeMap<SessionId, Tools>,
     /// What it offered before a reload. Pages register their tools bit by bit, so these stay a moment.
     pub(super) former_tools: Tools,
+}
+
+/// Whether a provider is there. One that has been given up is no longer a [`Provider`].
+#[derive(Clone, Copy, PartialEq)]
+pub enum Presence {
+    /// After a reload, it may still be registering tools until `loaded_by`.
+    Open { loaded_by: Duration },
+    /// Its connection is gone, and it is expected back for the grace.
+    Away { since: Duration },
+    /// It hung up by itself, as hot reloading does. It is not shown, and is expected back only briefly.
+    Closed { since: Duration },
 }
 
 /// What is known of an app without any of its providers.
@@ -44,21 +47,24 @@ pub struct Known {
 }
 
 impl Provider {
-    fn new(offer: Offer, arrival: u64) -> Self {
-        Self {
-            offer,
-            away: false,
-            closed: false,
-            had_twin: false,
-            arrival,
-            own_tools: BTreeMap::new(),
-            former_tools: Tools::default(),
-        }
+    pub fn is_open(&self) -> bool {
+        self.left_at().is_none()
+    }
+
+    pub fn is_shown(&self) -> bool {
+        !matches!(self.presence, Presence::Closed { .. })
     }
 
     /// Whether it could run a call now.
     pub fn is_connected(&self) -> bool {
-        !self.away && self.offer.ready
+        self.is_open() && self.offer.ready
+    }
+
+    pub(super) fn left_at(&self) -> Option<Duration> {
+        match self.presence {
+            Presence::Open { .. } => None,
+            Presence::Away { since } | Presence::Closed { since } => Some(since),
+        }
     }
 
     /// The tools that it has for one session.
@@ -68,11 +74,11 @@ impl Provider {
 
     /// Whether it has this tool for the session, as a read.
     pub(super) fn reads_with(&self, session: SessionId, name: &str) -> bool {
-        super::routing::find(self.tools_for(session), name).is_some_and(|tool| tool.read_only)
+        find(self.tools_for(session), name).is_some_and(|tool| tool.read_only)
     }
 }
 
-impl<C: Debug> Router<C> {
+impl<L, C: Debug> Router<L, C> {
     /// Every provider, with those that are away.
     pub fn providers(&self) -> impl ExactSizeIterator<Item = &Provider> {
         self.providers.values()
@@ -82,26 +88,37 @@ impl<C: Debug> Router<C> {
         self.providers.get(id)
     }
 
-    /// The providers whose tools a session lists, in the order of their arrival.
-    pub fn reach(&self, id: SessionId) -> Vec<&Provider> {
-        let mut reached: Vec<_> = self
-            .providers
-            .values()
-            .filter(|provider| self.reaches(id, provider))
-            .collect();
-        reached.sort_by_key(|provider| provider.arrival);
-        reached
+    /// How a session sees a provider, if at all.
+    pub fn view(&self, session: &Session<L>, provider: &Provider) -> Option<View> {
+        (self.policy).view(session.id, &session.scope, &provider.offer, self.machines())
+    }
+
+    /// The same for every provider that it sees.
+    pub fn views(&self, id: SessionId) -> impl Iterator<Item = (&Provider, View)> {
+        let session = self.sessions.get(&id);
+        (self.providers()).filter_map(move |tab| Some((tab, self.view(session?, tab)?)))
+    }
+
+    /// The providers whose tools a session lists.
+    pub(super) fn reach(&self, id: SessionId) -> Vec<&Provider> {
+        let listed = self.views(id).filter(|(_, view)| view.is_listed);
+        listed.map(|(tab, _)| tab).collect()
+    }
+
+    /// Those of them that are of one app.
+    pub fn tabs_of(&self, id: SessionId, app: &App) -> impl Iterator<Item = &Provider> {
+        let its = self
+            .views(id)
+            .filter(move |(_, view)| view.is_listed && *view.app == *app);
+        its.map(|(tab, _)| tab)
     }
 
     /// Whether an agent may know this id from an earlier connection.
     pub fn has_seen(&self, id: &ProviderId) -> bool {
+        let mut chosen = self.sessions.values().flat_map(Session::works_in);
         self.providers.contains_key(id)
-            || self.departed.contains(id)
-            || self
-                .sessions
-                .values()
-                .flat_map(|session| session.work.choices.values())
-                .any(|choice| choice.tab == *id)
+            || self.departed.contains_key(id)
+            || chosen.any(|tab| tab == id)
     }
 
     /// Each app's last known tools, the latest last.
@@ -109,194 +126,91 @@ impl<C: Debug> Router<C> {
         &self.known
     }
 
-    /// Whether the provider's tools belong in the session's list.
-    pub(super) fn reaches(&self, id: SessionId, provider: &Provider) -> bool {
-        self.reach_of(id, provider) >= Reach::Shared
-    }
-
-    pub(super) fn is_claimant(&self, provider: &ProviderId, session: SessionId) -> bool {
-        self.providers
-            .get(provider)
-            .is_some_and(|provider| provider.offer.claim == Some(session))
-    }
-
     pub(super) fn admit(&mut self, mut offer: Offer) {
-        let id = offer.id.clone();
-        if offer
-            .claim
-            .is_some_and(|session| !self.sessions.contains_key(&session))
-        {
+        let (id, claim) = (offer.id.clone(), offer.claim);
+        if claim.is_some_and(|session| !self.sessions.contains_key(&session)) {
             return self.provider_left(&id, Leaving::ForGood);
         }
-        if self.providers.len() >= MAX_PROVIDERS
-            && !self.providers.contains_key(&id)
-            && let Some(longest_away) = self.timers.first_grace().cloned()
-        {
-            self.end_grace(&longest_away);
-        }
-        let equal = self
-            .providers
-            .values()
-            .find(|other| other.offer.tools == offer.tools);
-        if let Some(other) = equal {
-            offer.tools = other.offer.tools.clone();
-        }
-        let known = Known {
-            traits: offer.traits,
-            tools: offer.tools.clone(),
-            origin: offer.origin.clone(),
-            project: offer.project.as_ref().map(|tab| tab.server.project.clone()),
-        };
-        self.learn(&offer.app, known.clone());
-        self.timers.clear(&Timer::Grace(id.clone()));
-        self.timers.clear(&Timer::Reloading(id.clone()));
-
-        let old = self.providers.get(&id);
-        let (was_away, old_claim) = old.map_or((true, None), |old| (old.away, old.offer.claim));
-        // A claim outlasts its tab's absence, in which the person may have chosen otherwise.
-        let claimed = self.sessions.iter().take_while(|_| was_away);
-        let given_up: Vec<_> = claimed
-            .filter(|(_, session)| {
-                session
-                    .claim
-                    .as_ref()
-                    .is_some_and(|claim| claim.provider == id)
-            })
-            .map(|(&session, _)| session)
-            .chain(old_claim.filter(|_| !was_away))
-            .filter(|&s| Some(s) != offer.claim)
-            .collect();
-        let mut provider = match old {
-            Some(old) => Provider {
-                offer,
-                away: false,
-                closed: false,
-                ..old.clone()
-            },
-            None => Provider::new(offer, self.next_arrival()),
-        };
-        let Offer { claim, project, .. } = provider.offer.clone();
-        let claim_app = claim.map(|session| self.app_for(session, &provider.offer).clone());
-        if let Some(old) = self.providers.get(&id).filter(|old| old.away) {
-            // Of two quick reloads, the first may not have got to its tools.
-            if claim.is_none() && old.former_tools.len() <= old.offer.tools.len() {
-                provider.former_tools = old.offer.tools.clone();
+        if self.providers.len() >= MAX_PROVIDERS && !self.providers.contains_key(&id) {
+            let away = self
+                .providers()
+                .filter_map(|tab| Some((tab.left_at()?, &tab.offer.id)));
+            if let Some((_, longest_away)) = away.min() {
+                self.tab_is_due(&longest_away.clone());
             }
-            self.timers
-                .set(Timer::Returned(id.clone()), self.after(REGISTER));
         }
-        let arrival = provider.arrival;
+        // Lists are shared between sessions by the address of their tools.
+        if let Some(equal) = self.providers().find(|tab| tab.offer.tools == offer.tools) {
+            offer.tools = equal.offer.tools.clone();
+        }
+        self.learn(&offer);
+        let was_open = self.providers.get(&id).is_some_and(Provider::is_open);
+        let former = offer.former.clone();
+        let provider = self.renewed(offer);
         self.set_provider(&id, Some(provider));
-        if was_away {
+        if !was_open {
             for call in self.take_cancels(&id) {
                 self.emit(Effect::Order(id.clone(), Order::Cancel(call)));
             }
         }
-        if let Some(tab) = project {
-            self.mark_twins(&tab);
-            if let Some(former) = tab
-                .former
-                .as_ref()
-                .filter(|former| self.providers.get(former).is_some_and(|old| old.away))
-            {
-                self.provider_left(former, Leaving::ForGood);
-            }
+        // The browser tab shows another project now, so its old page won't be back.
+        if let Some(former) =
+            former.filter(|id| self.providers.get(id).is_some_and(|old| !old.is_open()))
+        {
+            self.provider_left(&former, Leaving::ForGood);
         }
-        for session in given_up {
+        // A claim outlasts its tab's absence, in which the person may have chosen otherwise.
+        let had_it = |session: &&Session<L>| session.choices.claimed_tab() == Some(&id);
+        let holders = self
+            .sessions
+            .values()
+            .filter(had_it)
+            .map(|session| session.id);
+        for session in Vec::from_iter(holders.filter(|&session| Some(session) != claim)) {
             self.drop_claim(session);
         }
-        if let Some((session, app)) = claim.zip(claim_app) {
-            self.grant_claim(
-                session,
-                Claim {
-                    provider: id,
-                    app,
-                    known,
-                    arrival,
-                },
-                !was_away && old_claim == claim,
-            );
+        if let Some(session) = claim {
+            self.grant_claim(session, &id, was_open);
         }
         self.retry_waiting();
     }
 
-    fn grant_claim(&mut self, id: SessionId, claim: Claim, was_taken: bool) {
-        let shared = self
-            .reach(id)
-            .into_iter()
-            .filter(|provider| !provider.away && provider.offer.claim.is_none());
-        let in_use: Vec<_> = shared
-            .map(|provider| self.app_for(id, &provider.offer).clone())
-            .collect();
-        let Some(session) = self.sessions.get_mut(&id) else {
-            return;
+    /// The provider that an offer makes, with what is kept of the same one from before.
+    fn renewed(&mut self, offer: Offer) -> Provider {
+        let has_returned = self.departed.shift_remove(&offer.id).is_some();
+        let Some(old) = self.providers.get(&offer.id) else {
+            let arrival = self.next_arrival();
+            return Provider {
+                offer,
+                presence: Presence::Open {
+                    loaded_by: Duration::ZERO,
+                },
+                arrival,
+                first_arrival: if has_returned { 0 } else { arrival },
+                own_tools: BTreeMap::new(),
+                former_tools: Tools::default(),
+            };
         };
-        let winner = claim.provider.clone();
-        let is_new = session
-            .claim
-            .as_ref()
-            .is_none_or(|old| old.provider != winner || old.app != claim.app);
-        let since = session
-            .work
-            .choices
-            .get(&claim.app)
-            .map_or(0, |choice| choice.since)
-            .max(session.last_line + 1);
-        let former = session.work.tab(&claim.app).cloned();
-        session.work.choose(&claim.app, &winner, since);
-        let has_same_tools = !is_new
-            && session
-                .claim
-                .as_ref()
-                .is_some_and(|old| Rc::ptr_eq(&old.known.tools, &claim.known.tools));
-        let before = is_new.then(|| session.names.clone());
-        if is_new {
-            let is_unused = |app: &App| in_use.iter().all(|used| **used != *app);
-            session.names = session
-                .names
-                .clone()
-                .ceded(&claim.app, &claim.known.tools, is_unused);
+        let mut provider = Provider {
+            offer,
+            ..old.clone()
+        };
+        if !old.is_open() {
+            // Of two quick reloads, the first may not have got to its tools.
+            if old.former_tools.len() <= old.offer.tools.len() {
+                provider.former_tools = old.offer.tools.clone();
+            }
+            let loaded_by = self.after(RELOAD);
+            provider.presence = Presence::Open { loaded_by };
+            self.timers
+                .set(Timer::Tab(provider.offer.id.clone()), loaded_by);
         }
-        let loser = session.claim.replace(claim).map(|old| old.provider);
-        if let Some(before) = before {
-            self.review_calls_after_claim(id, &before, former.as_ref(), loser.as_ref());
-        }
-        if !has_same_tools {
-            self.touch_list(id, true);
-        }
-        if let Some(loser) = loser.filter(|loser| *loser != winner && self.is_claimant(loser, id)) {
-            self.emit(Effect::Order(loser.clone(), Order::Replaced));
-            self.provider_left(&loser, Leaving::ForGood);
-        }
-        if !was_taken {
-            self.effects.extend([Effect::Save(id), Effect::Changed(id)]);
-            self.ports.review();
-        }
-    }
-
-    /// Takes a session from the tab that claims it, whether or not that tab is there.
-    pub(super) fn end_claim(&mut self, id: SessionId, tab: &ProviderId) {
-        self.drop_claim(id);
-        if self.is_claimant(tab, id) {
-            self.provider_left(tab, Leaving::ForGood);
-        }
-    }
-
-    /// For a tab that gives its claim up. One that is merely gone keeps it.
-    pub(super) fn drop_claim(&mut self, id: SessionId) {
-        if let Some(session) = self.sessions.get_mut(&id) {
-            session.claim = None;
-            self.touch_list(id, true);
-            self.effects.extend([Effect::Save(id), Effect::Changed(id)]);
-            self.ports.review();
-        }
+        provider
     }
 
     pub(super) fn admit_for(&mut self, id: &ProviderId, session: SessionId, tools: Tools) {
-        if let Some(provider) = self
-            .providers
-            .get_mut(id)
-            .filter(|_| self.sessions.contains_key(&session))
+        if let Some(provider) = self.providers.get_mut(id)
+            && self.sessions.contains_key(&session)
         {
             provider.own_tools.insert(session, tools);
             self.touch_list(session, false);
@@ -307,16 +221,22 @@ impl<C: Debug> Router<C> {
         let Some(provider) = self.providers.get_mut(id) else {
             return;
         };
-        let was_away = std::mem::replace(&mut provider.away, true);
-        provider.closed = how == Leaving::Closed;
-        let (traits, claim) = (provider.offer.traits, provider.offer.claim);
-        let holds = |session: &SessionId| {
-            self.sessions
-                .get(session)
-                .and_then(|s| s.claim.as_ref())
-                .is_some_and(|claim| claim.provider == *id)
+        let (was_open, traits) = (provider.is_open(), provider.offer.traits);
+        let since = provider.left_at().unwrap_or(self.now.elapsed);
+        let wait;
+        (provider.presence, wait) = match how {
+            Leaving::Closed => (Presence::Closed { since }, SETTLE),
+            _ => (Presence::Away { since }, self.settings.grace),
         };
-        let held = claim.filter(holds);
+        let claim = provider.offer.claim;
+        let held = claim.filter(|&session| self.claim_of(session) == Some(id));
+        if was_open {
+            if self.departed.len() >= MAX_DEPARTED {
+                self.departed.shift_remove_index(0);
+            }
+            let count = self.next_arrival();
+            self.departed.insert(id.clone(), count);
+        }
         self.cut_off(id, traits, how);
         if how == Leaving::Unloaded {
             self.take_cancels(id);
@@ -326,85 +246,54 @@ impl<C: Debug> Router<C> {
                 self.drop_claim(session);
             }
             self.remove_provider(id);
-        } else if !was_away {
+        } else if was_open {
             self.effects.extend(held.map(Effect::Changed));
-            let grace = if how == Leaving::Closed {
-                SETTLE
-            } else {
-                self.settings.grace
-            };
-            self.timers.set(Timer::Grace(id.clone()), self.after(grace));
-            self.timers
-                .set(Timer::Reloading(id.clone()), self.after(RELOAD));
+            self.timers.set(Timer::Tab(id.clone()), self.after(wait));
             self.retry_waiting();
         }
     }
 
-    /// A tab that closed its connection gives its claim up. One that is merely gone keeps it.
-    pub(super) fn end_grace(&mut self, id: &ProviderId) {
-        if self
-            .providers
-            .get(id)
-            .is_some_and(|provider| provider.closed)
-        {
-            self.provider_left(id, Leaving::ForGood);
-        } else {
-            self.remove_provider(id);
+    pub(super) fn tab_is_due(&mut self, id: &ProviderId) {
+        let Some(provider) = self.providers.get(id) else {
+            return;
+        };
+        match provider.presence {
+            Presence::Open { .. } => {
+                let loaded = Provider {
+                    former_tools: Tools::default(),
+                    ..provider.clone()
+                };
+                self.set_provider(id, Some(loaded));
+            }
+            // It keeps its claim, as the person may open it again.
+            Presence::Away { .. } => self.remove_provider(id),
+            Presence::Closed { .. } => self.provider_left(id, Leaving::ForGood),
         }
     }
 
     fn remove_provider(&mut self, id: &ProviderId) {
-        if self
-            .providers
-            .get(id)
-            .is_some_and(|provider| provider.offer.claim.is_some())
-        {
-            self.ports.review();
-        }
-        self.departed.truncate(MAX_DEPARTED - 1);
-        self.departed.push_front(id.clone());
+        let claim = self.providers.get(id).and_then(|tab| tab.offer.claim);
+        self.effects.extend(claim.map(Effect::ClaimantNeeded));
         self.set_provider(id, None);
-        for timer in [Timer::Grace, Timer::Reloading, Timer::Returned] {
-            self.timers.clear(&timer(id.clone()));
-        }
+        self.timers.clear(&Timer::Tab(id.clone()));
         self.retry_waiting();
     }
 
-    /// Whether a tool that the page lacks may be about to come: it is loading, or the session has just made a change.
-    pub(super) fn may_gain_tools(&self, id: SessionId, provider: &Provider) -> bool {
-        let tab = || provider.offer.id.clone();
-        let timers = [
-            Timer::Reloading(tab()),
-            Timer::Returned(tab()),
-            Timer::Changed(id),
-        ];
-        provider.offer.traits.awaited && timers.iter().any(|timer| self.timers.runs(timer))
-    }
-
-    pub(super) fn forget_former_tools(&mut self, id: &ProviderId) {
-        // While it is away again, they are still what is listed.
-        if let Some(provider) = self.providers.get(id).filter(|provider| !provider.away) {
-            self.set_provider(
-                id,
-                Some(Provider {
-                    former_tools: Tools::default(),
-                    ..provider.clone()
-                }),
-            );
-            self.retry_waiting();
-        }
-    }
-
-    fn learn(&mut self, app: &Rc<App>, known: Known) {
-        if known.tools.is_empty()
-            || self.known.get(app).is_some_and(|old| {
-                Rc::ptr_eq(&old.tools, &known.tools) && old.project == known.project
-            })
-        {
+    fn learn(&mut self, offer: &Offer) {
+        let project = offer.served.project();
+        let is_same =
+            |old: &Known| Rc::ptr_eq(&old.tools, &offer.tools) && old.project.as_ref() == project;
+        if offer.tools.is_empty() || self.known.get(&offer.app).is_some_and(is_same) {
             return;
         }
-        self.known.shift_remove(app);
-        self.known.insert(app.clone(), known);
+        let known = Known {
+            traits: offer.traits,
+            tools: offer.tools.clone(),
+            origin: offer.origin.clone(),
+            project: project.cloned(),
+        };
+        self.known.shift_remove(&offer.app);
+        self.known.insert(offer.app.clone(), known);
         if self.known.len() > MAX_KNOWN_APPS {
             self.known.shift_remove_index(0);
         }

@@ -1,40 +1,45 @@
-//! Rules 5 and 6: where a call goes, whether it waits, or why it can't go anywhere.
+//! Which tab a call reaches: its name gives an app, and the session's choice gives the tab of that app.
 //!
-//! A name gives an app, and the session's work gives the tab of that app. Neither is ever inferred
-//! from what happens to be open.
+//! Nothing here looks at the time. If no tab is found, `waiting` says whether one is expected.
 
-use std::rc::Rc;
-
-use super::names::Meaning;
-use super::sessions::Session;
+use super::choices::{Choice, Chooser};
+use super::names::{Meaning, is_page_tool};
 use super::*;
-use crate::policy::Reach;
-use crate::tool::Tool;
+use crate::tool::{Tool, find};
 
 pub(super) enum Route {
     To(ProviderId, Rc<Tool>),
-    Wait(Awaited),
+    Wait {
+        until: Duration,
+        /// The tab that the call is for, if that is known.
+        tab: Option<ProviderId>,
+        /// It is for the tab that claims the session, or for one that may come to claim it.
+        for_claim: bool,
+    },
     Refuse(Cause),
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Awaited {
-    /// Whichever tab comes to claim the session.
+/// Why no tab can take a call now.
+pub(super) enum Miss<'a> {
+    /// No app is known to have the tool.
+    Tool,
+    /// The session has no choice for this app, and no tab of it is open.
+    App(&'a Rc<App>),
+    /// The app's tabs find a session by scanning for it, and none has.
     Claim,
-    /// The tab that claims the session, which is away.
-    Claimant(ProviderId),
-    /// This shared provider, and no other.
-    Provider(ProviderId),
-    /// Some shared provider of the app.
-    App,
-    /// The person's answer.
-    Person,
+    /// The call's tab is not open.
+    Tab(&'a ProviderId),
+    /// The call's tab is open, and lacks the tool.
+    ToolIn(&'a Provider),
+    /// The app has one open tab, and a twin may be on its way.
+    Twin(&'a Rc<App>),
+    /// No tab that comes would change this.
+    Final(Cause),
 }
 
 /// What is known of where a call is meant to go.
-pub(super) struct Aim<'a> {
-    pub id: SessionId,
-    pub session: &'a Session,
+pub(super) struct Aim<'a, L> {
+    pub session: &'a Session<L>,
     /// The tool's name, as the agent gave it.
     pub name: &'a str,
     pub meaning: Option<&'a Meaning>,
@@ -46,271 +51,183 @@ pub(super) struct Aim<'a> {
     pub is_named: bool,
     /// It may be running in its tab, which is then worth waiting for whatever else is open.
     pub in_doubt: bool,
+    /// It waits no longer than this.
+    pub deadline: Duration,
 }
 
-impl<C: Debug> Router<C> {
-    pub(super) fn route(&self, aim: &Aim) -> Route {
-        let own_app = aim
-            .meaning
-            .map(|meaning| &meaning.app)
-            .filter(|app| app.is_own() && !aim.is_named);
-        let is_open_own = |tab: &Provider| !tab.away && self.reach_of(aim.id, tab) == Reach::Own;
-        // Its link has just dropped, and this broker only stands in until that is back.
-        let past = aim.session.past.as_ref();
-        let awaits_link = !aim.id.is_remote() && past.is_some_and(|past| past.was_remote);
-        match self.route_by_choice(aim) {
-            Route::Refuse(_) if awaits_link => Route::Wait(Awaited::App),
-            Route::Refuse(Cause::ClientGone)
-                if own_app.is_some() && !self.providers.values().any(is_open_own) =>
-            {
-                Route::Refuse(Cause::NoOwnTab(None))
-            }
-            route => route,
+impl<L, C: Debug> Router<L, C> {
+    pub(super) fn route(&self, aim: &Aim<L>) -> Route {
+        let tab = aim.target.map_or_else(|| self.pick_tab(aim), Ok);
+        match tab.and_then(|tab| self.find_tool(aim, tab)) {
+            Ok((tab, tool)) => Route::To(tab.clone(), tool.clone()),
+            Err(miss) => self.wait_or_refuse(aim, miss),
         }
     }
 
-    fn route_by_choice(&self, aim: &Aim) -> Route {
-        if let Some(target) = aim.target {
-            return self.route_to(aim, target);
+    /// What a session means by a name. One of tabmux's own page tools has no fixed app: it means the
+    /// one that the session last worked in, among those of its own project if that has a tab.
+    pub(super) fn meaning(&self, session: &Session<L>, name: &str) -> Option<Meaning> {
+        if !is_page_tool(name) {
+            return session.names.meaning(&session.list.entries, name);
         }
-        let Some(Meaning { app, .. }) = aim.meaning else {
-            return self.route_unknown(aim);
+        let (list, owners) = (&session.list, session.list.owners_of(name));
+        let had_it = |app: &Rc<App>| match self.known.get(app) {
+            _ if list.has_app(app) => false,
+            Some(known) => !list.has_own_app() && find(&known.tools, name).is_some(),
+            None => app.is_own(),
         };
-        let traits = aim
-            .listed
-            .map(|listed| listed.traits)
-            .or_else(|| Some(self.known.get(app)?.traits));
-        if traits.is_some_and(|traits| traits.followed) {
-            return match self.followed(aim.id, app) {
-                Some(chosen) => self.route_to(aim, &chosen.offer.id),
-                None => Route::Refuse(Cause::Absent(app.clone())),
-            };
-        }
-        if self.is_summoned(app) && self.could_be_claimed(aim) {
-            return Route::Wait(Awaited::Claim);
-        }
-        let has_other_app = |tab: &Provider| self.app_for(aim.id, &tab.offer) != app;
-        match self.chosen_tab(aim.id, app) {
-            Some(tab) if self.providers.get(tab).is_some_and(has_other_app) => {
-                Route::Refuse(Cause::ClientGone)
-            }
-            Some(tab) => self.route_to(aim, tab),
-            None => self.route_to_only_tab(aim, app),
-        }
-    }
-
-    /// The tab of this app that the session's calls go to, if one has been chosen and that choice stands.
-    pub(super) fn chosen_tab(&self, id: SessionId, app: &App) -> Option<&ProviderId> {
-        let session = self.sessions.get(&id)?;
-        let claim = session.claim.as_ref().filter(|claim| *claim.app == *app);
-        // It may have chosen one of its own tabs under that tab's origin, before it had a project.
-        let chosen_by_origin = || {
-            let mut tabs = self.tabs_of(id, app).filter(|_| app.is_own());
-            tabs.find_map(|tab| {
-                session
-                    .work
-                    .tab(&tab.offer.app)
-                    .filter(|chosen| **chosen == tab.offer.id)
-            })
-        };
-        let chosen = session
-            .work
-            .tab(app)
-            .or(claim.map(|claim| &claim.provider))
-            .or_else(chosen_by_origin);
-        chosen.filter(|tab| !self.is_succeeded(id, app, tab))
-    }
-
-    /// For a session that has worked in no tab of the app.
-    fn route_to_only_tab(&self, aim: &Aim, app: &App) -> Route {
-        let (away, open): (Vec<_>, Vec<_>) = self
-            .tabs_of(aim.id, app)
-            .partition(|provider| provider.away);
-        // A twin that is reloading, or has yet to find a new broker, is a twin all the same.
-        let twin_may_come = self.now.elapsed < self.settled_at
-            || away.iter().any(|tab| {
-                !tab.closed && self.timers.runs(&Timer::Reloading(tab.offer.id.clone()))
-            });
-        let was_listed = aim
-            .session
-            .past
-            .as_ref()
-            .is_some_and(|past| past.listed.contains(app));
-        match open[..] {
-            [] if app.is_own() => {
-                let may_return =
-                    |tab: &&Provider| self.timers.runs(&Timer::Reloading(tab.offer.id.clone()));
-                let is_expected = away.iter().any(may_return)
-                    || was_listed && self.timers.runs(&Timer::Rejoining(aim.id));
-                if is_expected {
-                    Route::Wait(Awaited::App)
-                } else {
-                    Route::Refuse(Cause::ClientGone)
-                }
-            }
-            [] if !self.may_reach(aim, app) => Route::Refuse(Cause::ClientGone),
-            [] if aim.listed.is_some() || was_listed || !away.is_empty() => {
-                Route::Wait(Awaited::App)
-            }
-            [] => Route::Refuse(Cause::ClientGone),
-            [_] if aim.session.work.is_incomplete => Route::Refuse(Cause::Forgotten),
-            [_] if twin_may_come => Route::Wait(Awaited::App),
-            [only] => self.route_to(aim, &only.offer.id),
-            _ => Route::Refuse(Cause::Ambiguous),
-        }
-    }
-
-    fn route_to(&self, aim: &Aim, target: &ProviderId) -> Route {
-        let claims = self.claim_of(aim.id) == Some(target);
-        let wait = || {
-            Route::Wait(if claims {
-                Awaited::Claimant
-            } else {
-                Awaited::Provider
-            }(target.clone()))
-        };
-        // Once its tab has had time to reload, an open twin is better news than a long silence.
-        // So is the address of its own project's server.
-        let wait_unless_there_is_news = |app: Option<&Rc<App>>, reloading: Timer| {
-            let has_news = app
-                .is_some_and(|app| app.is_own() || self.tabs_of(aim.id, app).any(|tab| !tab.away));
-            if has_news && !aim.in_doubt && !self.timers.runs(&reloading) {
-                return Route::Refuse(Cause::ClientGone);
-            }
-            wait()
-        };
-        let least = if aim.is_named {
-            Reach::ByClient
-        } else {
-            Reach::Shared
-        };
-        let Some(provider) = self.providers.get(target) else {
-            let is_expected = aim.session.past.is_some()
-                && aim.listed.is_none_or(|listed| listed.traits.awaited)
-                && (aim.is_named
-                    || aim
-                        .meaning
-                        .is_none_or(|meaning| self.may_reach(aim, &meaning.app)));
-            if !claims && !is_expected {
-                return Route::Refuse(Cause::ClientGone);
-            }
-            return wait_unless_there_is_news(
-                aim.meaning.map(|meaning| &meaning.app),
-                Timer::Rejoining(aim.id),
-            );
-        };
-        if self.reach_of(aim.id, provider) < least {
-            return Route::Refuse(Cause::ClientGone);
-        }
-        let (app, traits) = (self.app_for(aim.id, &provider.offer), provider.offer.traits);
-        if provider.away {
-            return wait_unless_there_is_news(Some(app), Timer::Reloading(target.clone()));
-        }
-        let name = aim
-            .meaning
-            .filter(|meaning| meaning.app == *app)
-            .map_or(aim.name, |meaning| &meaning.tool);
-        // A followed provider's list may be stale or missing, so it is left to refuse for itself.
-        let assumed = aim
-            .listed
-            .filter(|listed| traits.followed && listed.app == *app)
-            .map(|listed| &listed.tool);
-        match find(provider.tools_for(aim.id), name).or(assumed) {
-            Some(tool) => Route::To(target.clone(), tool.clone()),
-            None if self.may_gain_tools(aim.id, provider) => wait(),
-            None => Route::Refuse(Cause::ClientLacksTool),
-        }
-    }
-
-    fn route_unknown(&self, aim: &Aim) -> Route {
-        // An agent may be going by an old list.
-        let has_tool = |(app, known): &(&Rc<App>, &Known)| {
-            self.policy
-                .admits(&aim.session.scope, app, known.origin.as_ref())
-                && find(&known.tools, aim.name).is_some()
-        };
-        let owners: Vec<_> = self.known.iter().filter(has_tool).collect();
-        if let Some((app, _)) = owners
-            .last()
-            .filter(|_| owners.iter().all(|(_, known)| !known.traits.awaited))
-        {
-            return Route::Refuse(Cause::Absent(Rc::clone(app)));
-        }
-        let is_of_repository = |known: &Known| {
-            let projects = aim
-                .session
-                .scope
-                .place
-                .project()
-                .zip(known.project.as_ref());
-            projects.is_some_and(|(own, its)| own.owns(its) || own.is_sibling(its))
-                && find(&known.tools, aim.name).is_some()
-        };
-        let has_own_tab = self
-            .providers
-            .values()
-            .any(|tab| self.reach_of(aim.id, tab) == Reach::Own);
-        let is_summoning =
-            self.is_being_scanned() || owners.iter().any(|(app, _)| self.is_summoned(app));
-        let expects_own_tab =
-            self.expects_own_tab(aim.id) && self.reach(aim.id).is_empty() && !is_summoning;
-        if !has_own_tab && (expects_own_tab || self.known.values().any(is_of_repository)) {
-            // Under a new broker its own tab may be a moment behind its siblings.
-            return if self.now.elapsed < self.settled_at || self.timers.runs(&Timer::Starting) {
-                Route::Wait(Awaited::App)
-            } else {
-                Route::Refuse(Cause::NoOwnTab(None))
-            };
-        }
-        let page_may_come = is_summoning || self.reach(aim.id).is_empty();
-        if page_may_come && self.could_be_claimed(aim) {
-            // This very call is what makes such a page connect.
-            return Route::Wait(Awaited::Claim);
-        }
-        let is_unheard_of =
-            |app: &Rc<App>| !self.known.contains_key(app) && !aim.session.names.knows(app);
-        if aim
-            .session
-            .past
-            .as_ref()
-            .is_some_and(|past| past.listed.iter().any(is_unheard_of))
-        {
-            return Route::Wait(Awaited::App);
-        }
-        if self
-            .reach(aim.id)
-            .iter()
-            .any(|tab| self.may_gain_tools(aim.id, tab))
-        {
-            return Route::Wait(Awaited::App);
-        }
-        Route::Refuse(Cause::UnknownTool)
-    }
-
-    /// The providers of an app that a session reaches.
-    pub fn tabs_of(&self, id: SessionId, app: &App) -> impl Iterator<Item = &Provider> {
-        self.providers.values().filter(move |provider| {
-            **self.app_for(id, &provider.offer) == *app && self.reaches(id, provider)
+        let mut worked_in = session.choices.iter().rev().map(|choice| &choice.app);
+        let app = worked_in.find(|app| owners.contains(app) || had_it(app));
+        Some(Meaning {
+            app: app
+                .or(owners.first().copied().filter(|_| owners.len() == 1))?
+                .clone(),
+            tool: name.into(),
         })
     }
 
-    /// Whether a tab of the app would be let in, were it to come.
-    fn may_reach(&self, aim: &Aim, app: &App) -> bool {
-        app.is_own() || self.policy.admits(&aim.session.scope, app, None)
+    /// The tab for a call that names none.
+    fn pick_tab<'a>(&'a self, aim: &Aim<'a, L>) -> Result<&'a ProviderId, Miss<'a>> {
+        let session = aim.session;
+        let Some(Meaning { app, .. }) = aim.meaning else {
+            return Err(match session.list.owners_of(aim.name).len() {
+                2.. => Miss::Final(Cause::Ambiguous),
+                _ => Miss::Tool,
+            });
+        };
+        let traits = aim.listed.map(|listed| listed.traits);
+        let traits = traits.or_else(|| Some(self.known.get(app)?.traits));
+        if traits.is_some_and(|traits| traits.followed) {
+            let followed = self.followed(session.id, app).map(|tab| &tab.offer.id);
+            return followed.ok_or(Miss::Final(Cause::Absent(app.clone())));
+        }
+        if self.scans(app) && self.could_be_claimed(session) {
+            return Err(Miss::Claim);
+        }
+        let is_forgetful = session.choices.are_incomplete;
+        // The name may have been shown for the other app.
+        if is_forgetful && aim.listed.is_some_and(|listed| listed.collides) {
+            return Err(Miss::Final(Cause::Forgotten));
+        }
+        if let Some(Choice { tab, .. }) = self.standing_choice(session, app) {
+            let is_of_other_app = |tab| self.view(session, tab).is_none_or(|view| view.app != *app);
+            return match self.providers.get(tab).is_some_and(is_of_other_app) {
+                true => Err(Miss::Final(Cause::ClientGone)),
+                false => Ok(tab),
+            };
+        }
+        let mut open = self.tabs_of(session.id, app).filter(|tab| tab.is_open());
+        match (open.next(), open.next()) {
+            (None, _) => Err(Miss::App(app)),
+            (Some(_), Some(_)) => Err(Miss::Final(Cause::Ambiguous)),
+            _ if self.is_expected(aim, &Miss::Twin(app)) => Err(Miss::Twin(app)),
+            _ if is_forgetful => Err(Miss::Final(Cause::Forgotten)),
+            (Some(only), None) => Ok(&only.offer.id),
+        }
     }
 
-    /// Whether the app's pages come to a session's port when that session calls a tool.
-    fn is_summoned(&self, app: &App) -> bool {
-        app.family == self.settings.summoned
+    /// The session's choice for an app, unless its tab has a successor. Only a tab of its own project
+    /// that nobody chose can have one: a tab that first opened after it had left.
+    pub(super) fn standing_choice<'a>(
+        &self,
+        session: &'a Session<L>,
+        app: &App,
+    ) -> Option<&'a Choice> {
+        let choice = session.choices.of(app)?;
+        let is_open = self.providers.get(&choice.tab).is_some_and(Provider::is_open);
+        if is_open || !matches!((&choice.by, app), (Chooser::Nobody, App::Own(_))) {
+            return Some(choice);
+        }
+        let left = self.departed.get(&choice.tab).copied().unwrap_or(u64::MAX);
+        // When two servers swap ports, each one's page may load before the other's has left.
+        let has_moved = |tab: &Provider| tab.offer.former.as_ref() == Some(&choice.tab);
+        let open = self.tabs_of(session.id, app).filter(|tab| tab.is_open());
+        let earliest = open.map(|tab| tab.first_arrival).min();
+        let has_successor = earliest.is_some_and(|at| left < at || self.providers().any(has_moved));
+        (!has_successor).then_some(choice)
     }
 
-    fn could_be_claimed(&self, aim: &Aim) -> bool {
-        aim.session.scope.takes_port
-            && !self.settings.ports.is_empty()
-            && self.claimant(aim.id).is_none()
+    fn find_tool<'a>(
+        &'a self,
+        aim: &Aim<'a, L>,
+        id: &'a ProviderId,
+    ) -> Result<(&'a ProviderId, &'a Rc<Tool>), Miss<'a>> {
+        let tab = self.providers.get(id).ok_or(Miss::Tab(id))?;
+        let view = self.view(aim.session, tab);
+        let Some(View { app, .. }) = view.filter(|view| view.is_listed || aim.is_named) else {
+            return Err(Miss::Final(Cause::ClientGone));
+        };
+        if !tab.is_open() {
+            return Err(Miss::Tab(id));
+        }
+        let meaning = aim.meaning.filter(|meaning| meaning.app == app);
+        let name = meaning.map_or(aim.name, |meaning| &meaning.tool);
+        // A followed provider's list may be stale or missing, so it is left to refuse for itself.
+        let assumed = aim
+            .listed
+            .filter(|listed| tab.offer.traits.followed && listed.app == app);
+        find(tab.tools_for(aim.session.id), name)
+            .or(assumed.map(|listed| &listed.tool))
+            .map(|tool| (id, tool))
+            .ok_or(Miss::ToolIn(tab))
     }
-}
 
-pub(super) fn find<'a>(tools: &'a [Rc<Tool>], name: &str) -> Option<&'a Rc<Tool>> {
-    tools.iter().find(|tool| *tool.name == *name)
+    /// The provider of a followed app that this session's calls go to.
+    pub fn followed(&self, id: SessionId, app: &App) -> Option<&Provider> {
+        let chosen = self.sessions.get(&id)?.choices.of(app);
+        self.tabs_of(id, app).max_by_key(|tab| {
+            let is_chosen = chosen.is_some_and(|choice| choice.tab == tab.offer.id);
+            let is_ready = tab.is_connected();
+            (is_ready, is_ready && is_chosen, tab.offer.started)
+        })
+    }
+
+    /// Records the tab that a call is handed to as the session's, if the call names it or none was.
+    pub(super) fn note_choice(&mut self, id: CallId, tab: &ProviderId, is_named: bool) {
+        let (Some(session), provider) = (self.sessions.get(&id.session), &self.providers[tab])
+        else {
+            return;
+        };
+        let Some(View { app, .. }) = self.view(session, provider) else {
+            return;
+        };
+        let (old, is_followed) = (session.choices.of(&app), provider.offer.traits.followed);
+        let since = old.map_or(0, |old| old.since);
+        let chooses = (is_named || is_followed) && since <= id.line;
+        let is_free = chooses || self.standing_choice(session, &app).is_none();
+        let mut choice = Choice {
+            is_unannounced: !chooses && old.is_some(),
+            by: if chooses {
+                Chooser::Agent
+            } else {
+                Chooser::Nobody
+            },
+            since: if chooses { id.line } else { since },
+            tab: tab.clone(),
+            app,
+        };
+        let is_news = match old {
+            Some(old) if old.tab == *tab => {
+                let is_first_named = chooses && matches!(old.by, Chooser::Nobody);
+                if !is_first_named {
+                    (choice.by, choice.is_unannounced) = (old.by.clone(), old.is_unannounced);
+                }
+                // The order of the choices says which app the page tools mean.
+                is_first_named || !session.choices.is_latest(old)
+            }
+            _ if !is_free => return,
+            Some(old) if old.is_persons() => {
+                self.end_claim(id.session);
+                true
+            }
+            _ => true,
+        };
+        (self.sessions.entry(id.session)).and_modify(|session| session.choices.set(choice));
+        if is_news {
+            self.emit(Effect::Save(id.session));
+            if is_followed {
+                self.touch_list(id.session, false);
+            }
+        }
+    }
 }

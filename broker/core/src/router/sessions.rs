@@ -1,104 +1,112 @@
-//! Sessions: what each one reaches, and the tab that claims it.
+//! Sessions coming, moving and going.
 
-use std::rc::Rc;
-use std::time::Duration;
+use std::collections::BTreeSet;
+use std::ops::RangeBounds;
 
 use tabmux_proto::frame::Seq;
 
+use super::choices::Choices;
 use super::names::Names;
-use super::work::Work;
+use super::waiting::SETTLE;
 use super::*;
-use crate::model::host::HostKind;
+use crate::model::host::Host;
 
-/// How stale the saved time of the last call may get. Saving it on every call would double the frames.
-pub const SAVE_CALLS_EVERY: Duration = Duration::from_secs(5);
-
-#[derive(Default)]
-pub(super) struct Session {
+/// One shim, and the agent that started it.
+pub struct Session<L> {
+    pub id: SessionId,
+    /// The connection to its shim, which the router never looks into.
+    pub link: L,
     pub scope: Scope,
-    pub arrival: u64,
-    pub host: Option<HostKind>,
-    pub port: Option<u16>,
-    /// It has called a tool, so a change to its list is worth its agent's attention.
-    pub active: bool,
-    /// When it last called in a way that asks for a claiming tab, since the Unix epoch.
+    pub host: Option<Host>,
+    /// When it last called any tool, since the Unix epoch.
     pub last_call: Option<Duration>,
-    pub claim: Option<Claim>,
-    pub work: Work,
+    pub(super) choices: Choices,
     /// What the person has allowed it for the rest of its life, the latest first.
-    pub consents: Vec<Consent>,
-    pub names: Rc<Names>,
+    pub(super) consents: Vec<Consent>,
+    pub(super) names: Rc<Names>,
     /// It has gone from one project to another.
-    pub has_moved: bool,
+    pub(super) has_moved: bool,
     /// The line of its latest call.
-    pub last_line: Seq,
-    pub list: Rc<List>,
-    pub list_is_current: bool,
-    pub list_is_unsaved: bool,
-    /// What it was resumed from, until all that this names has had time to come back.
-    pub past: Option<Saved>,
-    pub calls: usize,
-    pub call_bytes: usize,
+    pub(super) last_line: Seq,
+    /// When a tab last finished a change of its.
+    pub(super) last_change: Option<Duration>,
+    pub(super) list: Rc<List>,
+    pub(super) list_is_current: bool,
+    pub(super) list_is_unsaved: bool,
+    pub(super) resumed: Option<Resumed>,
+    pub(super) calls: usize,
+    pub(super) call_bytes: usize,
 }
 
-/// A tab's hold on a session. It outlasts the tab, so that the tools stay listed.
-pub(super) struct Claim {
-    pub provider: ProviderId,
-    pub app: Rc<App>,
-    pub known: Known,
-    pub arrival: u64,
+/// What a session had under the last broker. It is kept for the grace, in which that may come back.
+pub(super) struct Resumed {
+    pub at: Duration,
+    pub listed: BTreeSet<Rc<App>>,
+    /// The tabs that the calls under way were bound to.
+    pub bound: BTreeMap<CallId, ProviderId>,
+    /// That broker was another computer's, and this one is the session's own machine's.
+    pub awaits_link: bool,
 }
 
-impl<C: Debug> Router<C> {
-    /// The port that is lent to the session.
-    pub fn port_of(&self, id: SessionId) -> Option<u16> {
-        self.sessions.get(&id)?.port
-    }
+/// Whether a checkpoint should hold the new time of the last call. One for each call would double the frames.
+pub fn is_worth_saving(old: Option<Duration>, new: Duration) -> bool {
+    old.is_none_or(|old| old.as_secs() / 5 != new.as_secs() / 5)
+}
 
-    /// When the session last called in a way that asks for a claiming tab.
-    pub fn last_call(&self, id: SessionId) -> Option<Duration> {
-        self.sessions.get(&id)?.last_call
-    }
-
-    /// The tab that claims the session, while its socket is open.
-    pub fn claimant(&self, id: SessionId) -> Option<&Provider> {
-        let claim = self.sessions.get(&id)?.claim.as_ref()?;
-        self.providers
-            .get(&claim.provider)
-            .filter(|tab| !tab.away && tab.offer.claim == Some(id))
-    }
-
-    /// The tab that last claimed the session, whether or not it is there.
-    pub fn claim_of(&self, id: SessionId) -> Option<&ProviderId> {
-        Some(&self.sessions.get(&id)?.claim.as_ref()?.provider)
-    }
-
-    /// Whether a claim that this tab remembers still stands. A session of another machine brings
-    /// none back, so there it is enough that the session works in the tab.
-    pub fn may_resume(&self, id: SessionId, tab: &ProviderId) -> bool {
-        match self.claim_of(id) {
-            Some(holder) => holder == tab,
-            None => id.is_remote() && self.worked_in(id).any(|chosen| chosen == tab),
+impl<L> Session<L> {
+    pub fn new(id: SessionId, link: L, scope: Scope) -> Self {
+        Self {
+            id,
+            link,
+            scope,
+            host: None,
+            last_call: None,
+            choices: Choices::default(),
+            consents: Vec::new(),
+            names: Rc::default(),
+            has_moved: false,
+            last_line: 0,
+            last_change: None,
+            list: Rc::default(),
+            list_is_current: false,
+            list_is_unsaved: false,
+            resumed: None,
+            calls: 0,
+            call_bytes: 0,
         }
     }
 
-    /// The providers that the session works in.
-    pub fn worked_in(&self, id: SessionId) -> impl Iterator<Item = &ProviderId> {
-        self.sessions
-            .get(&id)
-            .into_iter()
-            .flat_map(|session| session.work.choices.values().map(|choice| &choice.tab))
+    /// The providers that it works in.
+    pub fn works_in(&self) -> impl Iterator<Item = &ProviderId> {
+        self.choices.iter().map(|choice| &choice.tab)
+    }
+}
+
+/// For a session that is known to be there.
+impl<L, C> std::ops::Index<SessionId> for Router<L, C> {
+    type Output = Session<L>;
+
+    fn index(&self, id: SessionId) -> &Session<L> {
+        &self.sessions[&id]
+    }
+}
+
+impl<L, C: Debug> Router<L, C> {
+    pub fn session(&self, id: SessionId) -> Option<&Session<L>> {
+        self.sessions.get(&id)
     }
 
-    /// What the session's flags and folder say about its reach.
-    pub fn scope(&self, id: SessionId) -> Option<&Scope> {
-        self.sessions.get(&id).map(|session| &session.scope)
+    pub fn session_mut(&mut self, id: SessionId) -> Option<&mut Session<L>> {
+        self.sessions.get_mut(&id)
     }
 
-    /// Whether an app, on a page of this origin, may reach the session.
-    pub fn admits(&self, id: SessionId, app: &App, origin: &Origin) -> bool {
-        self.scope(id)
-            .is_some_and(|scope| self.policy.admits(scope, app, Some(origin)))
+    /// The sessions in a range of ids.
+    pub fn sessions(&self, ids: impl RangeBounds<SessionId>) -> impl Iterator<Item = &Session<L>> {
+        self.sessions.range(ids).map(|(_, session)| session)
+    }
+
+    pub fn session_count(&self) -> usize {
+        self.sessions.len()
     }
 
     /// The machines that `tabmux attach` is running for.
@@ -118,153 +126,132 @@ impl<C: Debug> Router<C> {
         self.policy.approves(origin, self.granted_sites())
     }
 
-    pub(super) fn open_session(&mut self, id: SessionId, scope: Scope, saved: Option<Saved>) {
-        let mut session = Session {
-            scope,
-            arrival: self.next_arrival(),
-            ..Session::default()
-        };
+    /// `saved` is what an earlier broker left with it.
+    pub fn open_session(&mut self, now: Now, mut session: Session<L>, saved: Option<Saved>) {
+        let id = session.id;
+        tracing::debug!("router: session {id} opens, with {:?}", session.scope);
+        self.now = now;
         if let Some(saved) = saved {
             self.restore(&mut session, saved);
-            self.latest_call = self.latest_call.max(session.last_call.unwrap_or_default());
             // Another machine could otherwise keep every session waiting for twins.
-            if !id.is_remote() || self.settled_at.is_zero() {
-                self.settled_at = self.after(SETTLE.min(self.settings.grace));
+            if !id.is_remote() || self.expected.returning.is_zero() {
+                self.expected.returning = self.after(SETTLE.min(self.settings.grace));
             }
-            self.timers.set(Timer::Settled, self.settled_at);
-            self.timers.set(Timer::Settling(id), self.settled_at);
-            self.timers.set(Timer::Rejoining(id), self.after(RELOAD));
-            self.timers
-                .set(Timer::Resuming(id), self.after(self.settings.grace));
-        }
-        let started = START.min(self.settings.grace / 2);
-        if self.now.elapsed < started {
-            self.timers.set(Timer::Starting, started);
+            self.timers.set(Timer::Session(id), self.expected.returning);
         }
         self.sessions.insert(id, session);
-        self.drop_void_claim(id);
-        self.reclaim_port(id);
-        self.ports.review();
+        self.end_void_claim(id);
     }
 
+    /// Lets go of every session. Their calls don't end, as they may go on under the next broker.
+    pub fn abandon_sessions(&mut self) {
+        self.calls.clear();
+        self.sessions.clear();
+    }
+
+    /// Its calls must have ended.
     pub(super) fn close_session(&mut self, id: SessionId) {
-        let calls: Vec<CallId> = self
-            .calls
-            .range(id.calls())
-            .map(|(&call, _)| call)
-            .collect();
-        for call in calls {
-            self.fail(call, Cause::Cancelled);
-        }
-        self.release_port(id);
-        let Some(session) = self.sessions.remove(&id) else {
-            return;
-        };
-        if let Some(claim) = session
-            .claim
-            .filter(|claim| self.is_claimant(&claim.provider, id))
-        {
-            self.provider_left(&claim.provider, Leaving::ForGood);
+        let claim = self.claim_of(id).cloned();
+        self.sessions.remove(&id);
+        if let Some(tab) = claim {
+            self.provider_left(&tab, Leaving::ForGood);
         }
         for provider in self.providers.values_mut() {
             provider.own_tools.remove(&id);
         }
-        for timer in [
-            Timer::Settling(id),
-            Timer::Rejoining(id),
-            Timer::Resuming(id),
-            Timer::Announce(id),
-        ] {
-            self.timers.clear(&timer);
-        }
+        self.timers.clear(&Timer::Session(id));
+        self.timers.clear(&Timer::Announce(id));
     }
 
-    pub(super) fn set_host(&mut self, id: SessionId, host: HostKind) {
-        if let Some(session) = self.sessions.get_mut(&id) {
-            session.host = Some(host);
-            self.ports.review();
+    /// Takes where a session works. What it chose in a project that it has left no longer holds.
+    pub(super) fn locate(&mut self, id: SessionId, location: Location) {
+        let Some(session) = self.sessions.get_mut(&id) else {
+            return;
+        };
+        let project = location.project.clone();
+        let Some(before) = session.scope.location.replace(location) else {
+            session.list_is_current = false;
+            return self.retry_waiting();
+        };
+        let is_same = match (before.project, project) {
+            (Some(old), Some(new)) => old.is_same(&new),
+            (old, new) => old == new,
+        };
+        if is_same {
+            // It may have become a repository, and so have siblings.
+            return self.touch_list(id, false);
         }
+        session.has_moved = true;
+        for call in self.calls_where(|call| call.is_aimless()) {
+            if call.session == id {
+                self.fail(call, Cause::Rebound);
+            }
+        }
+        let session = &self.sessions[&id];
+        if let Some((choice, _)) = session.choices.claim() {
+            let view = (self.providers.get(&choice.tab)).and_then(|tab| self.view(session, tab));
+            if choice.app.is_own() || view.is_some_and(|view| view.app.is_own()) {
+                self.end_claim(id);
+            }
+        }
+        (self.sessions.entry(id)).and_modify(|session| session.choices.forget_own());
+        self.touch_list(id, true);
+        self.emit(Effect::Save(id));
+        self.retry_waiting();
     }
 
     pub(super) fn set_policy(&mut self, policy: Policy) {
         self.policy = policy;
-        for id in self.sessions.keys().copied().collect::<Vec<_>>() {
-            self.drop_void_claim(id);
+        self.review_reach();
+    }
+
+    pub(super) fn set_machine(&mut self, name: String, machine: Option<Machine>) {
+        match machine {
+            Some(machine) => self.machines.insert(name, machine),
+            None => self.machines.remove(&name),
+        };
+        self.review_reach();
+    }
+
+    fn review_reach(&mut self) {
+        for id in Vec::from_iter(self.sessions.keys().copied()) {
+            self.end_void_claim(id);
             self.touch_list(id, false);
         }
         self.retry_waiting();
     }
 
-    /// A claim outlasts its tab's socket, so it must be ended for an origin that has been denied, and
-    /// for a tab that came back to a new broker with another choice before its session did.
-    fn drop_void_claim(&mut self, id: SessionId) {
-        let Some(Session {
-            claim: Some(claim),
-            scope,
-            ..
-        }) = self.sessions.get(&id)
-        else {
-            return;
-        };
-        let origin = claim.known.origin.as_ref();
-        // To its own project's sessions, a tab's app no longer says how it was let in.
-        let vouched = origin
-            .filter(|_| claim.known.traits.vouched)
-            .map(App::vouched);
-        let app = vouched.as_ref().unwrap_or(&claim.app);
-        let is_denied = self.claimant(id).is_none() && !self.policy.admits(scope, app, origin);
-        if is_denied
-            || self
-                .providers
-                .get(&claim.provider)
-                .is_some_and(|tab| tab.offer.claim != Some(id))
-        {
-            self.end_claim(id, &claim.provider.clone());
-        }
-    }
-
-    /// Records that the agent called a tool.
-    pub(super) fn note_call(&mut self, id: SessionId, wants_tab: bool) {
+    pub(super) fn note_call(&mut self, id: SessionId, began: Duration) {
         let Some(session) = self.sessions.get_mut(&id) else {
             return;
         };
-        if !session.active {
-            session.active = true;
+        let old = session.last_call;
+        let latest = *session.last_call.insert(began.max(old.unwrap_or_default()));
+        if is_worth_saving(old, latest) {
+            self.emit(Effect::Save(id));
+        }
+        if old.is_none() {
+            // An idle session was told of no changes to its list.
             self.effects
-                .extend([Effect::Save(id), Effect::Announce(id)]);
-        }
-        if !wants_tab {
-            return;
-        }
-        // No two calls share a time, so the latest caller always outranks the others for a port.
-        self.latest_call = self
-            .now
-            .wall
-            .max(self.latest_call + Duration::from_nanos(1));
-        let period = |time: Duration| time.as_secs() / SAVE_CALLS_EVERY.as_secs();
-        match session.last_call.replace(self.latest_call) {
-            None => self.effects.extend([Effect::Save(id), Effect::Changed(id)]),
-            Some(before) if period(before) != period(self.latest_call) => {
-                self.effects.push_back(Effect::Save(id))
-            }
-            Some(_) => {}
-        }
-        if session.port.is_none() && session.scope.takes_port {
-            self.ports.review();
+                .extend([Effect::Announce(id), Effect::Changed(id)]);
         }
     }
 
-    /// Looks again at all that hangs on a resumed session's timers.
-    pub(super) fn review(&mut self, id: SessionId) {
-        if let Some(session) = self
-            .sessions
-            .get_mut(&id)
-            .filter(|_| !self.timers.runs(&Timer::Resuming(id)))
-        {
-            session.past = None;
+    /// This comes twice: once most tabs are back, to tell the agent of a list that differs, and after the grace.
+    pub(super) fn session_is_due(&mut self, id: SessionId) {
+        let Some(session) = self.sessions.get_mut(&id) else {
+            return;
+        };
+        let end = session
+            .resumed
+            .as_ref()
+            .map(|it| it.at + self.settings.grace);
+        match end.filter(|&end| self.now.elapsed < end) {
+            Some(end) => self.timers.set(Timer::Session(id), end),
+            None => session.resumed = None,
         }
+        self.emit(Effect::ClaimantNeeded(id));
         self.touch_list(id, false);
-        self.ports.review();
         self.retry_waiting();
     }
 }

@@ -256,3 +256,8 @@ fn vet_one(
         fields,
     })
 }
+
+/// The tool that its provider calls by this name.
+pub fn find<'a>(tools: &'a [Rc<Tool>], name: &str) -> Option<&'a Rc<Tool>> {
+    tools.iter().find(|tool| *tool.name == *name)
+}

@@ -7,5 +7,5 @@ mod schema;
 #[cfg(test)]
 mod tests;
 
-pub use definition::{Problem, Tool, Tools, Vetted, vet};
+pub use definition::{Problem, Tool, Tools, Vetted, find, vet};
 pub use result::{TextBlock, ToolResult};

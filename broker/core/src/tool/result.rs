@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::json;
+use crate::json::{self, RawObject};
 
 /// A result, still in the buffer that it arrived in.
 #[derive(Clone, PartialEq)]
@@ -20,6 +20,14 @@ pub enum ToolResult {
 #[serde(tag = "type", rename = "text")]
 pub struct TextBlock<T> {
     pub text: T,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Noted {
+    content: Vec<Box<RawValue>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_error: bool,
 }
 
 impl std::fmt::Debug for ToolResult {
@@ -62,6 +70,28 @@ impl ToolResult {
                         .is_ok_and(|result| json::field(&result, "isError") == Some(true))
             }
         }
+    }
+
+    /// The same with a sentence of ours after it. Agents show no text beside `structuredContent`, so that becomes text too.
+    pub fn with_note(&self, note: &str) -> Self {
+        let (Self::Text { quoted: given, .. } | Self::Mcp(given)) = self;
+        let block = |text: &str| json::raw(&TextBlock { text });
+        let result: RawObject = serde_json::from_slice(given).unwrap_or_default();
+        let content: Option<Vec<Box<RawValue>>> = json::field(&result, "content");
+        let structured = result.get("structuredContent");
+        let mut content = match self {
+            Self::Text { .. } => vec![block(
+                &serde_json::from_slice::<String>(given).unwrap_or_default(),
+            )],
+            Self::Mcp(_) if content.is_some() || structured.is_some() => {
+                content.unwrap_or_default()
+            }
+            Self::Mcp(_) => vec![block(&String::from_utf8_lossy(given))],
+        };
+        content.extend(structured.map(|value| block(value.get())));
+        content.push(block(note));
+        let is_error = self.is_error();
+        Self::Mcp(json::bytes(&Noted { content, is_error }).into())
     }
 
     /// A string as it is, and any other value as its JSON. `value` was parsed from `message`.

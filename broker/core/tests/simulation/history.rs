@@ -409,7 +409,31 @@ impl History {
         if self.one_in(4) {
             self.world.files.clear();
         }
+        let is_with_session = |page: &&Page| page.kind == Kind::Rawgrid && page.is_serving;
+        let pages = self.world.pages.values().filter(is_with_session);
+        let cut = Vec::from_iter(pages.map(|page| (page.origin, page.choice)));
         self.world.replace_broker();
+        if !self.world.files.is_empty() && !cut.is_empty() {
+            self.scan_as_sessions_return(&cut);
+        }
+    }
+
+    /// Whichever sessions are back and busy, md builder's rule leads each page to the one that it had.
+    fn scan_as_sessions_return(&mut self, pages: &[(&'static str, Choice)]) {
+        for session in self.unlinked() {
+            if self.rng.bool() {
+                self.world.link(session);
+                self.world.shim(session).ask_for_status();
+                self.world.settle();
+            }
+            for &(origin, choice) in pages {
+                let found = self.world.scan(origin);
+                assert!(
+                    found.iter().any(|&id| Choice::One(id) == choice),
+                    "a page of {origin} finds only {found:?}"
+                );
+            }
+        }
     }
 
     /// Once every change has had time to be announced, an active agent has the present list.

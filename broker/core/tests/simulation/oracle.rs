@@ -170,3 +170,32 @@ impl Intent {
         }
     }
 }
+
+/// Which tabs of its own project an agent has named, since it entered that project.
+#[derive(Default)]
+pub struct OwnTab {
+    named: BTreeMap<Seq, Tab>,
+    /// For each call, the latest one that had reached the tab which it named when this one was made.
+    after: BTreeMap<Seq, Seq>,
+    latest: Option<Seq>,
+}
+
+impl OwnTab {
+    pub fn called(&mut self, line: Seq, client: Option<&Tab>) {
+        self.named.extend(client.map(|tab| (line, tab.clone())));
+        self.after.extend(self.latest.map(|latest| (line, latest)));
+    }
+
+    /// A tab that the agent chose has no successor.
+    pub fn landed(&mut self, line: Seq, tab: &str, is_named: bool) {
+        if is_named && self.named.contains_key(&line) {
+            self.latest = self.latest.max(Some(line));
+        } else if let Some(since) = self.after.get(&line) {
+            let is_chosen = self.named.range(since..).any(|(_, named)| named == tab);
+            assert!(
+                is_chosen,
+                "call {line} went to {tab}, which its agent did not choose"
+            );
+        }
+    }
+}

@@ -255,7 +255,7 @@ impl Page {
     fn report(&mut self, call: CallId) {
         self.outbox.push_back(match self.calls.get(&call) {
             Some(job) if job.stage == Stage::Done => self.result(call, &job.echo),
-            // As 0.1.0's script does, these don't say whether they have started.
+            // The protocol lets these not say whether they have started.
             Some(_) if self.number.is_multiple_of(2) => json!({ "type": "ack", "id": call }),
             Some(job) => {
                 json!({ "type": "ack", "id": call, "started": job.stage == Stage::Running })

@@ -9,7 +9,7 @@ use tabmux_core::model::{CallId, SessionId};
 use tabmux_proto::frame::{self, Frame, Seq};
 use tabmux_proto::greeting::{Farewell, SessionHello};
 
-use crate::oracle::{App, Intent, Tab};
+use crate::oracle::{App, Intent, OwnTab, Tab};
 use crate::projects::Folder;
 
 pub struct Shim {
@@ -21,6 +21,7 @@ pub struct Shim {
     /// When it reached the present broker, if it has.
     pub linked_at: Option<Duration>,
     pub intent: Intent,
+    pub own_tab: OwnTab,
     /// The pages' tools in the agent's latest list. It lists again whenever it is told to.
     pub list: Vec<(String, App)>,
     /// It has called a tool, and so is told of every change.
@@ -84,6 +85,7 @@ impl Shim {
             checkpoint: Vec::new(),
             linked_at: None,
             intent: Intent::default(),
+            own_tab: OwnTab::default(),
             list: Vec::new(),
             is_active: false,
             calls: BTreeMap::new(),
@@ -103,6 +105,7 @@ impl Shim {
     pub fn enter(&mut self, folder: Folder) {
         trace!("{} enters {folder}", self.id);
         self.folder = folder;
+        self.own_tab = OwnTab::default();
         for call in self.calls.values_mut() {
             call.folders.insert(folder);
         }
@@ -135,6 +138,7 @@ impl Shim {
         }
         self.request("tools/call", params);
         self.is_active = true;
+        self.own_tab.called(line, client.map(|(_, tab)| tab));
         self.intent.called(
             line,
             name,

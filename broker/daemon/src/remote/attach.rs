@@ -205,12 +205,7 @@ fn lock_name(home: &Home, name: &str) -> Result<File> {
 fn why_no_bridge(plan: &Plan, code: Option<i32>, complaints: &str) -> String {
     let (command, program) = (&plan.command[0], &plan.program);
     let says = |words: &str| complaints.contains(words);
-    if says("unrecognized subcommand 'bridge'") {
-        format!(
-            "the tabmux there is too old to bridge; install {} there",
-            tabmux_proto::VERSION
-        )
-    } else if matches!(code, Some(126 | 127)) || says("is not recognized as") {
+    if matches!(code, Some(126 | 127)) || says("is not recognized as") {
         format!(
             "{program} was not found there. Install tabmux on that machine. If you have, it is not \
              on the PATH of a non-interactive shell, so give its full path with --program PATH"

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use tabmux_core::engine::Checkpoint;
 use tabmux_core::json;
 use tabmux_core::model::host::{self, Host};
 use tabmux_core::model::{Location, SessionId, Whereabouts};
-use tabmux_core::session::Checkpoint;
 use tabmux_proto::frame::Frame;
 use tabmux_proto::greeting::SessionHello;
 

@@ -63,15 +63,19 @@ impl Connection {
         owner: Owner,
         id: String,
     ) -> Self {
-        let session = owner.and_then(|id| cx.sessions.get(&id));
-        let client = session.and_then(|session| Some(session.conversation.agent()?.name.clone()));
+        let session = owner.and_then(|id| cx.router().session(id));
+        let client =
+            session.and_then(|session| Some(session.link.conversation.agent()?.name.clone()));
         let client = client.filter(|name| !name.is_empty());
         Self {
             viewer,
             provider,
             owner,
             identity: Identity { id, client },
-            suffix: format!(".{}", session.map_or(0, |session| session.hello.started_at)),
+            suffix: format!(
+                ".{}",
+                session.map_or(0, |session| session.link.hello.started_at)
+            ),
             queue: VecDeque::new(),
             is_sending: false,
             posted: Command::Other,
@@ -96,7 +100,7 @@ impl Connection {
         }
         let (request_id, agent) = (
             &self.request_id(call),
-            shown_name(cx.sessions.get(&call.session)),
+            shown_name(cx.router().session(call.session)),
         );
         let body = json::bytes(&ToViewer::Call {
             request_id,

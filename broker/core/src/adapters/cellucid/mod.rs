@@ -22,7 +22,7 @@ use self::jobs::{Agenda, CHECK_EVERY, Purpose, Timer, ViewerKey};
 pub use self::jobs::{Done, Fault, Job, Request, Response};
 pub use self::record::{Endpoint, Record, agents_folder};
 pub use self::viewer::KIND;
-use self::viewer::{State, Viewer, ancestor_alias, app, name_alias};
+use self::viewer::{State, Viewer, ancestor_alias, app, name_alias, source};
 use self::wire::{Description, Found, Status, shown_name};
 use super::adapter::Adapter;
 use super::context::Context;
@@ -123,6 +123,204 @@ impl Cellucid {
         }
     }
 
+    /// A session is about to open. This may widen or narrow what it reaches.
+    pub fn open_session(
+        &mut self,
+        cx: &mut Context,
+        id: SessionId,
+        hello: &SessionHello,
+        scope: &mut Scope,
+    ) {
+        // What the shim starts is its descendant, whatever launchers stand between them.
+        let opened = hello.flags.open.as_ref().map(|_| ancestor_alias(hello.pid));
+        if let Some(alias) = opened.or(hello.flags.viewer.as_deref().map(name_alias)) {
+            scope.alias = Some(alias);
+            scope.only.push(Source::named(KIND));
+        }
+        // A viewer reads and writes this computer's files, so another machine must be given it by name.
+        let machine = scope.machine.as_ref();
+        let is_withheld =
+            machine.is_some_and(|machine| !machine.only.contains(&Source::named(KIND)));
+        let folder = match scope.includes_kind(KIND) {
+            _ if machine.is_some() && hello.flags.open.is_some() => Err(sentences::REMOTE_OPEN),
+            _ if is_withheld => Err(sentences::REMOTE_VIEWERS),
+            true => agents_folder(&hello.env, self.user_home.as_deref()),
+            false => Err(sentences::CELLUCID_LEFT_OUT),
+        };
+        if let Ok(path) = &folder {
+            scope.grants.push(source(path));
+            if !self.folders.contains_key(path) {
+                self.folders.insert(path.clone(), Folder::default());
+                self.agenda.jobs.push_back(Job::Scan(path.clone()));
+                self.agenda.timers.extend([
+                    (
+                        cx.now.elapsed + SEARCH_WITHIN,
+                        Timer::EndSearch(path.clone()),
+                    ),
+                    (
+                        cx.now.elapsed + RECOVER_WITHIN,
+                        Timer::EndRecovery(path.clone()),
+                    ),
+                ]);
+            }
+        }
+        self.sessions.insert(
+            id,
+            Session {
+                folder,
+                connection_id: connection::new_id(cx),
+                exited: None,
+                refreshing: None,
+            },
+        );
+    }
+
+    /// Takes a note that a shim sent outside its agent's stream.
+    pub fn take_note(&mut self, id: SessionId, json: &[u8]) {
+        if let (Some(session), Ok(ViewerNews::Exited(why))) =
+            (self.sessions.get_mut(&id), serde_json::from_slice(json))
+        {
+            session.exited = Some(why);
+        }
+    }
+
+    /// Whether it is still finding the viewers or the tools that belong in this session's list.
+    /// `is_replay` means that an earlier broker may have acted on the line that asks.
+    pub fn is_searching(&self, id: SessionId, is_replay: bool) -> bool {
+        let Some(folder) = self.folder_of(id).and_then(|path| self.folders.get(path)) else {
+            return false;
+        };
+        let refreshing = self.sessions[&id]
+            .refreshing
+            .and_then(|(key, _)| self.viewers.get(&key));
+        refreshing.is_some_and(|viewer| viewer.is_listing_for(id))
+            || (!folder.is_settled || is_replay && !folder.is_recovered)
+                && (!folder.is_scanned || self.found(id, State::New).next().is_some())
+    }
+
+    /// Whether the session drives a viewer, whose tools may have changed without its saying so.
+    pub fn may_be_stale(&self, cx: &Context, id: SessionId) -> bool {
+        !self.viewers.is_empty()
+            && self
+                .driven(cx, id)
+                .is_some_and(|viewer| viewer.description.connected)
+    }
+
+    /// Asks that viewer for its tools, and [is searching](Self::is_searching) for a moment.
+    pub fn refresh(&mut self, cx: &mut Context, id: SessionId) {
+        let key = self.driven(cx, id).map(|viewer| viewer.key);
+        if let Some(viewer) = key.and_then(|key| self.viewers.get_mut(&key))
+            && let Some(session) = self.sessions.get_mut(&id)
+            && viewer.refresh(cx, &mut self.agenda, id, SEARCH_WITHIN)
+        {
+            let until = cx.now.elapsed + SEARCH_WITHIN;
+            session.refreshing = Some((viewer.key, until));
+            self.agenda.timers.insert((until, Timer::EndRefresh(id)));
+        }
+    }
+
+    /// Passes on an order, if the provider is a viewer.
+    pub fn order(&mut self, cx: &mut Context, provider: &ProviderId, order: &Order) {
+        let (Order::Call { call, .. } | Order::Answer(call, _) | Order::Cancel(call)) = *order
+        else {
+            return;
+        };
+        let mut offered = self
+            .viewers
+            .values_mut()
+            .filter(|viewer| viewer.state == State::Offered);
+        let Some(viewer) = offered.find(|viewer| viewer.id == *provider) else {
+            return;
+        };
+        let is_its = |session: &&Session| session.folder.as_ref() == Ok(&viewer.folder);
+        let Some(Session { connection_id, .. }) = self.sessions.get(&call.session).filter(is_its)
+        else {
+            return;
+        };
+        let (connection, agenda) = (
+            viewer.connect(cx, call.session, connection_id),
+            &mut self.agenda,
+        );
+        match order {
+            Order::Call { tool, args, .. } => connection.call(cx, agenda, call, tool, args.clone()),
+            Order::Answer(_, allowed) => connection.answer(agenda, call, *allowed),
+            _ if connection.calls.contains(&call) => connection.cancel(agenda, call),
+            // A call that it doesn't know is an earlier broker's, and any viewer may have that one.
+            _ => {
+                let folder = viewer.folder.clone();
+                for viewer in self.viewers.values_mut() {
+                    if viewer.state == State::Offered && viewer.folder == folder {
+                        viewer
+                            .connect(cx, call.session, connection_id)
+                            .cancel(agenda, call);
+                    }
+                }
+            }
+        }
+    }
+
+    /// `cellucid_status`, which every session can call.
+    pub fn builtin(&self) -> Rc<Tool> {
+        builtin::status("cellucid_status", sentences::CELLUCID_STATUS)
+    }
+
+    /// Whether that tool is in this session's list.
+    pub fn lists_builtin(&self, cx: &Context, id: SessionId) -> bool {
+        let is_fixed = cx
+            .router()
+            .session(id)
+            .is_some_and(|session| session.link.hello.flags.fixed_tools);
+        is_asked_for(cx, id) || !is_fixed && self.found(id, State::Offered).next().is_some()
+    }
+
+    /// That tool's answer.
+    pub fn run_builtin(&self, cx: &Context, id: SessionId) -> ToolResult {
+        let driven = self.driven(cx, id);
+        let mut found: Vec<_> = self.found(id, State::Offered).collect();
+        found.sort_by_key(|viewer| viewer.record.started);
+        let viewers = found.into_iter().map(
+            |Viewer {
+                 key, description, ..
+             }| {
+                let Description {
+                    viewer,
+                    runtime,
+                    dataset,
+                    url,
+                    ..
+                } = description;
+                Found {
+                    viewer,
+                    runtime,
+                    dataset,
+                    url,
+                    driven: driven.is_some_and(|driven| driven.key == *key),
+                }
+            },
+        );
+        ToolResult::text(&sentences::marked(&Status {
+            agent: shown_name(cx.router().session(id)),
+            connected: driven.is_some_and(|viewer| viewer.description.connected),
+            viewer: driven.map(|viewer| &viewer.description),
+            viewers: viewers.collect(),
+            advice: self.remedy(cx, id),
+        }))
+    }
+
+    /// A better sentence for a failure than the general one.
+    pub fn explain(&self, cx: &Context, id: SessionId, failure: &Failure) -> Option<String> {
+        let remedy = match &failure.cause {
+            Cause::Absent(app) if app.kind() == Some(KIND) => self.remedy(cx, id)?,
+            Cause::UnknownTool if is_asked_for(cx, id) => self.remedy(cx, id)?,
+            _ => return None,
+        };
+        Some(if failure.in_doubt {
+            sentences::in_doubt(&remedy)
+        } else {
+            remedy
+        })
+    }
+
     fn scanned(&mut self, cx: &mut Context, path: PathBuf, records: io::Result<Vec<Record>>) {
         let Some(folder) = self.folders.get_mut(&path) else {
             return;
@@ -215,14 +413,17 @@ impl Cellucid {
     }
 
     fn driven(&self, cx: &Context, id: SessionId) -> Option<&Viewer> {
-        let followed = cx.router.followed(id, &app(self.folder_of(id)?))?;
+        let followed = cx.router().followed(id, &app(self.folder_of(id)?))?;
         self.found(id, State::Offered)
             .find(|viewer| viewer.id == followed.offer.id)
     }
 
     /// What the person should do, unless the session has a viewer with an open page.
     fn remedy(&self, cx: &Context, id: SessionId) -> Option<String> {
-        let (session, hello) = (self.sessions.get(&id)?, &cx.sessions.get(&id)?.hello);
+        let (session, hello) = (
+            self.sessions.get(&id)?,
+            &cx.router().session(id)?.link.hello,
+        );
         if let Some(viewer) = self.driven(cx, id) {
             return (!viewer.description.connected).then(|| viewer.no_page());
         }
@@ -250,214 +451,16 @@ impl Cellucid {
 }
 
 impl Adapter for Cellucid {
-    fn kind(&self) -> &'static str {
-        KIND
-    }
-
-    fn is_family(&self) -> bool {
-        true
-    }
-
-    fn open_session(
-        &mut self,
-        cx: &mut Context,
-        id: SessionId,
-        hello: &SessionHello,
-        scope: &mut Scope,
-    ) {
-        // What the shim starts is its descendant, whatever launchers stand between them.
-        let opened = hello.flags.open.as_ref().map(|_| ancestor_alias(hello.pid));
-        if let Some(alias) = opened.or(hello.flags.viewer.as_deref().map(name_alias)) {
-            scope.alias = Some(alias);
-            scope.only.push(Source::named(KIND));
-        }
-        // A viewer reads and writes this computer's files, so another machine must be given it by name.
-        let machine = scope.machine.as_ref();
-        let is_withheld =
-            machine.is_some_and(|machine| !machine.only.contains(&Source::named(KIND)));
-        let folder = match scope.includes(&Source::named(KIND)) {
-            _ if machine.is_some() && hello.flags.open.is_some() => Err(sentences::REMOTE_OPEN),
-            _ if is_withheld => Err(sentences::REMOTE_VIEWERS),
-            true => agents_folder(&hello.env, self.user_home.as_deref()),
-            false => Err(sentences::CELLUCID_LEFT_OUT),
-        };
-        if let Ok(path) = &folder {
-            scope.grants.push(app(path).source);
-            if !self.folders.contains_key(path) {
-                self.folders.insert(path.clone(), Folder::default());
-                self.agenda.jobs.push_back(Job::Scan(path.clone()));
-                self.agenda.timers.extend([
-                    (
-                        cx.now.elapsed + SEARCH_WITHIN,
-                        Timer::EndSearch(path.clone()),
-                    ),
-                    (
-                        cx.now.elapsed + RECOVER_WITHIN,
-                        Timer::EndRecovery(path.clone()),
-                    ),
-                ]);
-            }
-        }
-        self.sessions.insert(
-            id,
-            Session {
-                folder,
-                connection_id: connection::new_id(cx),
-                exited: None,
-                refreshing: None,
-            },
-        );
-    }
-
     fn close_session(&mut self, _: &mut Context, id: SessionId) {
         self.sessions.remove(&id);
     }
 
-    fn take_note(&mut self, id: SessionId, json: &[u8]) {
-        if let (Some(session), Ok(ViewerNews::Exited(why))) =
-            (self.sessions.get_mut(&id), serde_json::from_slice(json))
-        {
-            session.exited = Some(why);
-        }
-    }
-
-    fn is_searching(&self, id: SessionId, is_replay: bool) -> bool {
-        let Some(folder) = self.folder_of(id).and_then(|path| self.folders.get(path)) else {
-            return false;
-        };
-        let refreshing = self.sessions[&id]
-            .refreshing
-            .and_then(|(key, _)| self.viewers.get(&key));
-        refreshing.is_some_and(|viewer| viewer.is_listing_for(id))
-            || (!folder.is_settled || is_replay && !folder.is_recovered)
-                && (!folder.is_scanned || self.found(id, State::New).next().is_some())
-    }
-
-    fn may_be_stale(&self, cx: &Context, id: SessionId) -> bool {
-        !self.viewers.is_empty()
-            && self
-                .driven(cx, id)
-                .is_some_and(|viewer| viewer.description.connected)
-    }
-
-    fn refresh(&mut self, cx: &mut Context, id: SessionId) {
-        let key = self.driven(cx, id).map(|viewer| viewer.key);
-        if let Some(viewer) = key.and_then(|key| self.viewers.get_mut(&key))
-            && let Some(session) = self.sessions.get_mut(&id)
-            && viewer.refresh(cx, &mut self.agenda, id, SEARCH_WITHIN)
-        {
-            let until = cx.now.elapsed + SEARCH_WITHIN;
-            session.refreshing = Some((viewer.key, until));
-            self.agenda.timers.insert((until, Timer::EndRefresh(id)));
-        }
-    }
-
-    fn order(&mut self, cx: &mut Context, provider: &ProviderId, order: &Order) {
-        let (Order::Call { call, .. } | Order::Answer(call, _) | Order::Cancel(call)) = *order
-        else {
-            return;
-        };
-        let mut offered = self
-            .viewers
-            .values_mut()
-            .filter(|viewer| viewer.state == State::Offered);
-        let Some(viewer) = offered.find(|viewer| viewer.id == *provider) else {
-            return;
-        };
-        let is_its = |session: &&Session| session.folder.as_ref() == Ok(&viewer.folder);
-        let Some(Session { connection_id, .. }) = self.sessions.get(&call.session).filter(is_its)
-        else {
-            return;
-        };
-        let (connection, agenda) = (
-            viewer.connect(cx, call.session, connection_id),
-            &mut self.agenda,
-        );
-        match order {
-            Order::Call { tool, args, .. } => connection.call(cx, agenda, call, tool, args.clone()),
-            Order::Answer(_, allowed) => connection.answer(agenda, call, *allowed),
-            _ if connection.calls.contains(&call) => connection.cancel(agenda, call),
-            // A call that it doesn't know is an earlier broker's, and any viewer may have that one.
-            _ => {
-                let folder = viewer.folder.clone();
-                for viewer in self.viewers.values_mut() {
-                    if viewer.state == State::Offered && viewer.folder == folder {
-                        viewer
-                            .connect(cx, call.session, connection_id)
-                            .cancel(agenda, call);
-                    }
-                }
-            }
-        }
-    }
-
-    fn builtin(&self) -> Option<Rc<Tool>> {
-        Some(builtin::status(
-            "cellucid_status",
-            sentences::CELLUCID_STATUS,
-        ))
-    }
-
-    fn lists_builtin(&self, cx: &Context, id: SessionId) -> bool {
-        let is_fixed = cx
-            .sessions
-            .get(&id)
-            .is_some_and(|session| session.hello.flags.fixed_tools);
-        is_asked_for(cx, id) || !is_fixed && self.found(id, State::Offered).next().is_some()
-    }
-
-    fn run_builtin(&self, cx: &Context, id: SessionId) -> ToolResult {
-        let driven = self.driven(cx, id);
-        let mut found: Vec<_> = self.found(id, State::Offered).collect();
-        found.sort_by_key(|viewer| viewer.record.started);
-        let viewers = found.into_iter().map(
-            |Viewer {
-                 key, description, ..
-             }| {
-                let Description {
-                    viewer,
-                    runtime,
-                    dataset,
-                    url,
-                    ..
-                } = description;
-                Found {
-                    viewer,
-                    runtime,
-                    dataset,
-                    url,
-                    driven: driven.is_some_and(|driven| driven.key == *key),
-                }
-            },
-        );
-        ToolResult::text(&sentences::marked(&Status {
-            agent: shown_name(cx.sessions.get(&id)),
-            connected: driven.is_some_and(|viewer| viewer.description.connected),
-            viewer: driven.map(|viewer| &viewer.description),
-            viewers: viewers.collect(),
-            advice: self.remedy(cx, id),
-        }))
-    }
-
     fn advice(&self, cx: &Context, id: SessionId) -> Option<String> {
-        if cx.router.scope(id)?.includes(&Source::named(KIND)) {
+        if cx.router().session(id)?.scope.includes_kind(KIND) {
             self.remedy(cx, id)
         } else {
             None
         }
-    }
-
-    fn explain(&self, cx: &Context, id: SessionId, failure: &Failure) -> Option<String> {
-        let remedy = match &failure.cause {
-            Cause::Absent(app) if app.family == Source::named(KIND) => self.remedy(cx, id)?,
-            Cause::UnknownTool if is_asked_for(cx, id) => self.remedy(cx, id)?,
-            _ => return None,
-        };
-        Some(if failure.in_doubt {
-            sentences::in_doubt(&remedy)
-        } else {
-            remedy
-        })
     }
 
     fn deadline(&self) -> Option<Duration> {
@@ -475,7 +478,7 @@ impl Adapter for Cellucid {
 
 /// Whether the session's flags name Cellucid.
 fn is_asked_for(cx: &Context, id: SessionId) -> bool {
-    cx.router
-        .scope(id)
-        .is_some_and(|scope| scope.only.contains(&Source::named(KIND)))
+    cx.router()
+        .session(id)
+        .is_some_and(|session| session.scope.only.contains(&Source::named(KIND)))
 }

@@ -13,7 +13,8 @@ use super::wire::{Dataset, Described, Description, Events, FromViewer, Refusal};
 use crate::adapters::context::Context;
 use crate::json::{self, Loose, Private};
 use crate::model::{App, ProviderId, SessionId, Source};
-use crate::router::{Event, Leaving, Note, Offer, Report, Traits};
+use crate::offer::{Offer, Traits};
+use crate::router::{Event, Leaving, Note, Report};
 use crate::sentences;
 use crate::tool::{self, Problem, ToolResult, Tools};
 
@@ -55,11 +56,16 @@ pub struct Viewer {
     connections: BTreeMap<Owner, Connection>,
 }
 
+/// What a session is granted to reach a folder's viewers.
+pub fn source(folder: &Path) -> Source {
+    Source::named(&folder.to_string_lossy())
+}
+
 /// The app of a folder's viewers, which only sessions with that folder reach.
 pub fn app(folder: &Path) -> App {
-    App {
-        family: Source::named(KIND),
-        source: Source::named(&folder.to_string_lossy()),
+    App::Kind {
+        kind: KIND.to_owned(),
+        source: source(folder),
         name: KIND.to_owned(),
     }
 }
@@ -203,8 +209,8 @@ impl Viewer {
     pub fn poll(&mut self, cx: &Context, agenda: &mut Agenda, owner: Owner) {
         // A session's poll goes on between calls, or the viewer would forget what the person allowed it.
         let is_used = self.is_used_by(cx, owner);
-        let is_live =
-            self.state != State::Stopped && owner.is_none_or(|id| cx.sessions.contains_key(&id));
+        let is_live = self.state != State::Stopped
+            && owner.is_none_or(|id| cx.router().session(id).is_some());
         let Some(connection) = self.connections.get_mut(&owner) else {
             return;
         };
@@ -243,7 +249,7 @@ impl Viewer {
         if !self.description.connected {
             self.introduce(cx);
         }
-        let is_open = |owner: &Owner| owner.is_none_or(|id| cx.sessions.contains_key(&id));
+        let is_open = |owner: &Owner| owner.is_none_or(|id| cx.router().session(id).is_some());
         self.connections
             .retain(|owner, connection| is_open(owner) || !connection.is_idle());
         agenda
@@ -455,7 +461,8 @@ impl Viewer {
     }
 
     fn is_used_by(&self, cx: &Context, owner: Owner) -> bool {
-        owner.is_some_and(|session| cx.router.worked_in(session).any(|id| *id == self.id))
+        let session = owner.and_then(|id| cx.router().session(id));
+        session.is_some_and(|session| session.works_in().any(|id| *id == self.id))
     }
 
     fn offer(&self, cx: &mut Context) {

@@ -147,7 +147,7 @@ impl Description {
 
 /// The agent's name, as the person sees it in the viewer.
 pub fn shown_name(session: Option<&Session>) -> &str {
-    let agent = session.and_then(|session| session.conversation.agent());
+    let agent = session.and_then(|session| session.link.conversation.agent());
     match agent.map(|agent| (agent.title.as_deref().unwrap_or_default(), &*agent.name)) {
         None | Some(("", "")) => "Local agent",
         Some(("", "claude-code")) => "Claude Code",

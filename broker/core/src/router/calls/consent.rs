@@ -1,11 +1,11 @@
-//! Rule 10: nothing is handed over that the person forbids, or wants to be asked about and has not allowed.
+//! Nothing is handed over that the person forbids, or wants to be asked about and has not allowed.
 
 use super::*;
 use crate::rules::{Ban, Permit};
 
 const MAX_CONSENTS: usize = 256;
 
-impl<C: Debug> Router<C> {
+impl<L, C: Debug> Router<L, C> {
     /// The one check, made as a call is handed over and again as it is told to start. A tool that
     /// the tab has just withdrawn counts as a change, as it may come back as one.
     pub(super) fn permit(&self, id: CallId, wanted: &Consent) -> Option<Permit> {
@@ -35,11 +35,11 @@ impl<C: Debug> Router<C> {
             // A question that is open stays so, as the person may be about to say no.
             Permit::Yes if !is_asked => return true,
             Permit::Yes | Permit::IfAsked => {
-                (call.stage, call.asked) = (Stage::Waiting(Awaited::Person), Some(wanted.clone()));
+                call.asked = Some(wanted.clone());
                 let question = (!is_asked).then(|| Effect::Ask(id, wanted, call.request.clone()));
                 self.effects.extend(question);
                 self.timers.clear(&Timer::Call(id));
-                self.ports.review();
+                self.set_stage(id, Stage::WAITING);
             }
         }
         false
@@ -64,9 +64,7 @@ impl<C: Debug> Router<C> {
                 if answer == Answer::Always {
                     self.remember_consent(id.session, consent);
                 }
-                if let Some(route) = self.plan(id) {
-                    self.follow(id, route);
-                }
+                self.retry(id);
             }
             (None, Answer::Dismissed) => {}
             (None, _) => {

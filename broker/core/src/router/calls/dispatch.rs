@@ -2,7 +2,7 @@
 
 use super::*;
 
-impl<C: Debug> Router<C> {
+impl<L, C: Debug> Router<L, C> {
     pub(in crate::router) fn start_call(&mut self, id: CallId, request: Request, caller: C) {
         let Some(session) = self.sessions.get_mut(&id.session) else {
             return;
@@ -12,28 +12,32 @@ impl<C: Debug> Router<C> {
         let refusal = (session.calls > MAX_CALLS).then_some(Cause::TooManyCalls);
         session.last_line = id.line;
         let bound = session
-            .past
+            .resumed
             .as_ref()
-            .and_then(|past| past.bound.get(&id))
+            .and_then(|resumed| resumed.bound.get(&id))
             .cloned();
+        let is_named = request.client.is_some();
         let agreed = request.consent.as_ref().map(|consent| consent.tab.clone());
         let call = Call {
             bound: agreed.or(bound),
-            ..Call::new(caller, request, Stage::Waiting(Awaited::App))
+            ..Call::new(caller, request, Stage::WAITING)
         };
         self.calls.insert(id, call);
         let is_too_much = self.bytes_under_way(id.session) > MAX_CALL_BYTES;
         if let Some(cause) = refusal.or(is_too_much.then_some(Cause::TooManyBytes)) {
             return self.fail(id, cause);
         }
-        self.stay_with_claimant(id);
+        if is_named {
+            self.keep_claim_through(id);
+        }
         let Some(route) = self.plan(id) else { return };
-        let wants_tab = match &route {
-            Route::To(provider, _) => self.is_claimant(provider, id.session),
-            Route::Wait(awaited) => matches!(awaited, Awaited::Claim | Awaited::Claimant(_)),
+        let is_for_claimant = match &route {
+            Route::To(tab, _) => self.claim_of(id.session) == Some(tab),
+            Route::Wait { for_claim, .. } => *for_claim,
             Route::Refuse(_) => false,
         };
-        self.note_call(id.session, wants_tab);
+        self.effects
+            .extend(is_for_claimant.then_some(Effect::CalledClaimant(id.session)));
         self.follow(id, route);
         // An earlier call that waits for the tab it names may yet move the session. The next broker
         // must know that this one came first.
@@ -57,33 +61,12 @@ impl<C: Debug> Router<C> {
         sessions.map(|(_, session)| session.call_bytes).sum()
     }
 
-    /// A call that names another tab while the claiming one is connected does not move the session,
-    /// even if it is handed over once that tab is away, as it is at first under a new broker.
-    fn stay_with_claimant(&mut self, id: CallId) {
-        let (Some(client), Some(claimant)) =
-            (&self.calls[&id].request.client, self.claimant(id.session))
-        else {
-            return;
-        };
-        let app = self.app_for(id.session, &claimant.offer).clone();
-        let tab = claimant.offer.id.clone();
-        if *client != tab
-            && let Some(session) = self.sessions.get_mut(&id.session)
-        {
-            session.work.choose(&app, &tab, id.line.saturating_add(1));
-            self.emit(Effect::Save(id.session));
-        }
-    }
-
     pub(super) fn plan(&mut self, id: CallId) -> Option<Route> {
         let list = self.list(id.session);
-        let (session, call) = (self.sessions.get(&id.session)?, self.calls.get_mut(&id)?);
-        let meaning = session.names.meaning(&list.entries, &call.request.tool);
-        let listed = meaning.as_ref().and_then(|meaning| {
-            list.entries
-                .iter()
-                .find(|entry| entry.tool.name == meaning.tool && entry.app == meaning.app)
-        });
+        let (session, call) = (self.sessions.get(&id.session)?, self.calls.get(&id)?);
+        let meaning = self.meaning(session, &call.request.tool);
+        let listed = meaning.as_ref().and_then(|meaning| list.entry(meaning));
+        let call = self.calls.get_mut(&id)?;
         // The tab that it names may be of the other app that has this name, whose tool may be a change.
         let is_named = call.request.client.is_some();
         let certain = listed.filter(|listed| !is_named || !listed.collides);
@@ -94,7 +77,6 @@ impl<C: Debug> Router<C> {
         let in_doubt = call.request.seen && !call.repeatable;
         let (name, meaning, target) = (&*call.request.tool, meaning.as_ref(), call.target());
         let route = self.route(&Aim {
-            id: id.session,
             session,
             name,
             meaning,
@@ -102,23 +84,33 @@ impl<C: Debug> Router<C> {
             target,
             is_named,
             in_doubt,
+            deadline: self.deadline_of(call),
         });
-        if let Route::To(tab, _) | Route::Wait(Awaited::Provider(tab) | Awaited::Claimant(tab)) =
-            &route
-        {
+        if let Route::To(tab, _) | Route::Wait { tab: Some(tab), .. } = &route {
             self.calls.get_mut(&id)?.bound = Some(tab.clone());
         }
         // A call from an earlier broker does not wait for a tab that will have nothing to say of it.
         let is_hopeless = in_doubt && certain.is_some_and(|listed| !listed.traits.remembers_calls);
-        Some(if is_hopeless && matches!(route, Route::Wait(_)) {
+        Some(if is_hopeless && matches!(route, Route::Wait { .. }) {
             Route::Refuse(Cause::CutOff)
         } else {
             route
         })
     }
 
+    /// A call waits for a tab for one grace at most.
+    fn deadline_of(&self, call: &Call<C>) -> Duration {
+        match call.stage {
+            Stage::Waiting {
+                deadline: Some(deadline),
+                ..
+            } => deadline,
+            _ => self.after(self.settings.grace),
+        }
+    }
+
     pub(super) fn follow(&mut self, id: CallId, route: Route) {
-        let Some(call) = self.calls.get_mut(&id) else {
+        let Some(call) = self.calls.get(&id) else {
             return;
         };
         match route {
@@ -127,18 +119,24 @@ impl<C: Debug> Router<C> {
             _ if self.draining => self.timers.clear(&Timer::Call(id)),
             Route::To(provider, tool) => self.hand_over(id, provider, &tool),
             Route::Refuse(cause) => self.fail(id, cause),
-            Route::Wait(awaited) => {
-                call.stage = Stage::Waiting(awaited);
-                self.timers
-                    .start(Timer::Call(id), self.after(self.settings.grace));
-                self.ports.review();
+            Route::Wait {
+                until, for_claim, ..
+            } => {
+                let deadline = Some(self.deadline_of(call));
+                self.set_stage(
+                    id,
+                    Stage::Waiting {
+                        deadline,
+                        for_claim,
+                    },
+                );
+                self.timers.set(Timer::Call(id), until);
             }
         }
     }
 
     fn hand_over(&mut self, id: CallId, provider: ProviderId, tool: &Rc<Tool>) {
-        let offer = &self.providers[&provider].offer;
-        let (traits, app) = (offer.traits, self.app_for(id.session, offer).clone());
+        let traits = self.providers[&provider].offer.traits;
         let Some(call) = self.calls.get_mut(&id) else {
             return;
         };
@@ -169,49 +167,16 @@ impl<C: Debug> Router<C> {
         } else {
             return self.fail(id, Cause::CutOff);
         };
-        if call.awaits_claim() {
-            self.ports.review();
-        }
-        call.stage = if traits.acknowledges {
-            Stage::Offered
-        } else {
-            Stage::Running
-        };
         call.bound.take_if(|_| traits.followed);
         let is_named = call.request.client.is_some();
-        self.note_work(id, &app, &provider, is_named || traits.followed);
+        let stage = match traits.acknowledges {
+            true => Stage::Offered,
+            false => Stage::Running,
+        };
+        self.set_stage(id, stage);
+        self.note_choice(id, &provider, is_named);
         self.emit(Effect::Order(provider, order));
         self.set_deadline(id, traits);
-    }
-
-    /// A call settles where its session works if that was still open, or if it `chooses` its tab.
-    /// A claim outranks either.
-    fn note_work(&mut self, id: CallId, app: &Rc<App>, tab: &ProviderId, chooses: bool) {
-        let is_claimed = self
-            .claimant(id.session)
-            .is_some_and(|claimant| self.app_for(id.session, &claimant.offer) == app);
-        let is_settled = self.chosen_tab(id.session, app).is_some();
-        let Some(session) = self.sessions.get_mut(&id.session) else {
-            return;
-        };
-        if is_claimed || !chooses && is_settled {
-            return;
-        }
-        let since = if chooses {
-            id.line
-        } else {
-            session
-                .work
-                .choices
-                .get(app)
-                .map_or(0, |choice| choice.since)
-        };
-        if session.work.choose(app, tab, since) {
-            self.emit(Effect::Save(id.session));
-            if self.providers[tab].offer.traits.followed {
-                self.touch_list(id.session, false);
-            }
-        }
     }
 
     /// A read follows the claim to the new tab, if its name now stands for that tab's app. A change
@@ -224,30 +189,30 @@ impl<C: Debug> Router<C> {
         former: Option<&ProviderId>,
         loser: Option<&ProviderId>,
     ) {
-        let Some(Session {
-            names,
-            list,
-            claim: Some(claim),
-            ..
-        }) = self.sessions.get(&id)
-        else {
+        let session = &self.sessions[&id];
+        let (names, Some((choice, claim))) = (&session.names, session.choices.claim()) else {
             return;
         };
+        let follows = |(_, call): &(&CallId, &Call<C>)| {
+            let meaning = || self.meaning(session, &call.request.tool);
+            call.repeatable && meaning().is_some_and(|meaning| meaning.app == choice.app)
+        };
+        let reads = Vec::from_iter(
+            self.calls
+                .range(id.calls())
+                .filter(follows)
+                .map(|(&id, _)| id),
+        );
         let mut rebound = Vec::new();
         for (&call_id, call) in self.calls.range_mut(id.calls()) {
             let name = &call.request.tool;
-            if call.repeatable {
-                let meaning = names.meaning(&list.entries, name);
-                if meaning.is_some_and(|meaning| meaning.app == claim.app) {
-                    call.bound.take_if(|bound| Some(&*bound) == loser);
-                }
-            } else if call.is_aimless() {
+            if reads.contains(&call_id) {
+                call.bound.take_if(|bound| Some(&*bound) == loser);
+            } else if !call.repeatable && call.is_aimless() {
                 let meant = before.meaning(&[], name);
                 if meant != names.meaning(&[], name) {
                     rebound.push(call_id);
-                } else if meant.is_none()
-                    && claim.known.tools.iter().any(|tool| *tool.name == **name)
-                {
+                } else if meant.is_none() && claim.tools.iter().any(|tool| *tool.name == **name) {
                     // Only now is it known to be for this app.
                     call.bound = former.cloned();
                 }
@@ -282,11 +247,18 @@ impl<C: Debug> Router<C> {
         }
     }
 
+    /// Routes a call again, if it still waits.
+    pub(super) fn retry(&mut self, id: CallId) {
+        if self.calls.get(&id).is_some_and(Call::is_waiting)
+            && let Some(route) = self.plan(id)
+        {
+            self.follow(id, route);
+        }
+    }
+
     pub(in crate::router) fn retry_waiting(&mut self) {
         for id in self.calls_where(Call::is_waiting) {
-            if let Some(route) = self.plan(id) {
-                self.follow(id, route);
-            }
+            self.retry(id);
         }
     }
 }

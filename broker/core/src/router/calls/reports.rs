@@ -3,7 +3,7 @@
 use super::*;
 use crate::rules::Permit;
 
-impl<C: Debug> Router<C> {
+impl<L, C: Debug> Router<L, C> {
     pub(in crate::router) fn take_report(
         &mut self,
         provider: &ProviderId,
@@ -38,9 +38,11 @@ impl<C: Debug> Router<C> {
                 self.emit(Effect::Noted(id, note));
             }
             Report::Done(result) => {
-                if traits.awaited && !call.repeatable {
-                    self.timers
-                        .set(Timer::Changed(id.session), self.after(SETTLE));
+                if traits.awaited
+                    && !call.repeatable
+                    && let Some(session) = self.sessions.get_mut(&id.session)
+                {
+                    session.last_change = Some(self.now.elapsed);
                 }
                 self.end(id, Ok(result));
             }
@@ -66,7 +68,7 @@ impl<C: Debug> Router<C> {
                 }),
             ),
             Report::NotRun(why) => {
-                call.stage = Stage::Waiting(Awaited::App);
+                call.stage = Stage::WAITING;
                 call.cuts += 1;
                 let may_move = traits.followed && call.cuts == 1;
                 match self.plan(id) {
@@ -116,7 +118,7 @@ impl<C: Debug> Router<C> {
                 continue;
             };
             call.request.seen |= call.stage == Stage::Running;
-            call.stage = Stage::Waiting(Awaited::App);
+            call.stage = Stage::WAITING;
             let recallable =
                 traits.remembers_calls && matches!(how, Leaving::Dropped | Leaving::Closed);
             call.cuts = call.cuts.saturating_add((!recallable).into());
@@ -130,23 +132,11 @@ impl<C: Debug> Router<C> {
         }
     }
 
-    pub(in crate::router) fn call_overdue(&mut self, id: CallId) {
-        let list = self.list(id.session);
-        let (Some(session), Some(call)) = (self.sessions.get(&id.session), self.calls.get(&id))
-        else {
-            return;
-        };
-        let is_unknown = call.target().is_none()
-            && session
-                .names
-                .meaning(&list.entries, &call.request.tool)
-                .is_none();
-        let cause = match call.stage {
-            Stage::Running => Cause::TimedOut,
-            Stage::Offered => Cause::Asleep,
-            Stage::Waiting(_) if is_unknown => Cause::UnknownTool,
-            Stage::Waiting(_) => Cause::StayedAway,
-        };
-        self.fail(id, cause);
+    pub(in crate::router) fn call_is_due(&mut self, id: CallId) {
+        match self.calls.get(&id).map(|call| &call.stage) {
+            Some(Stage::Running) => self.fail(id, Cause::TimedOut),
+            Some(Stage::Offered) => self.fail(id, Cause::Asleep),
+            _ => self.retry(id),
+        }
     }
 }

@@ -82,20 +82,13 @@ fn an_unknown_tool_waits_only_while_a_page_could_come_to_claim_the_session() {
     let call = rig.call(session, "nope");
     assert_eq!(rig.failure(call), Some((Cause::UnknownTool, false)));
 
-    rig.tell(Event::PortSeen(1));
+    rig.tell(Event::Expect(Sign::Scan));
     let call = rig.call(session, "nope");
     assert_eq!(rig.fails_after(GRACE, call), (Cause::UnknownTool, false));
 
-    let (other, app) = (
-        rig.session(2),
-        App {
-            family: Source::named("rawgrid"),
-            source: Source::Site(origin(PUBLIC)),
-            name: "builder".into(),
-        },
-    );
+    let other = rig.session(2);
     rig.tell(Event::Offered(Offer {
-        app: app.into(),
+        app: scanning_app(),
         tools: tools(&["append"]),
         ..offer("page", PLAIN, Some(other))
     }));
@@ -106,12 +99,8 @@ fn an_unknown_tool_waits_only_while_a_page_could_come_to_claim_the_session() {
 #[test]
 fn an_unknown_tool_fails_at_once_when_there_are_no_ports_for_a_page_to_find() {
     let mut rig = Rig::new();
-    let settings = Settings {
-        ports: std::ops::RangeInclusive::new(1, 0),
-        ..rig.router.settings
-    };
-    rig.router = Router::new(settings, IndexMap::new());
     let session = rig.session(1);
+    rig.router.session_mut(session).unwrap().scope.is_scannable = false;
     let call = rig.call(session, "nope");
     assert_eq!(rig.failure(call), Some((Cause::UnknownTool, false)));
 }
@@ -206,4 +195,34 @@ fn no_cancel_is_remembered_for_a_name_that_no_tab_could_have() {
     }
     let remembered = rig.router.cancels.iter().map(|(call, _)| call.line);
     assert_eq!(remembered.collect::<Vec<_>>(), [1]);
+}
+
+#[test]
+fn a_call_waits_for_a_page_that_is_being_looked_up() {
+    let mut rig = Rig::new();
+    let session = rig.session(1);
+    rig.tell(Event::Expect(Sign::LookUpBegan));
+    let call = rig.call_in(session, "write", Some("tab"));
+    rig.pass(RELOAD * 2);
+    rig.tell(Event::Expect(Sign::LetIn));
+    rig.tell(Event::Expect(Sign::LookUpEnded));
+    rig.tab("tab", PLAIN, None);
+    assert_eq!(rig.sent_to(call), ["tab"]);
+
+    rig.pass(RELOAD);
+    rig.tell(Event::Expect(Sign::LookUpBegan));
+    let call = rig.call_in(session, "write", Some("refused"));
+    rig.tell(Event::Expect(Sign::LookUpEnded));
+    assert_eq!(rig.failure(call), Some((Cause::ClientGone, false)));
+}
+
+#[test]
+fn another_machines_waiting_calls_keep_no_port_from_this_computers() {
+    let mut rig = Rig::new();
+    let needs_port = [1, 1 << 63 | 1].map(|number| {
+        let session = rig.session(number);
+        rig.call(session, "unknown");
+        rig.router.needs_claimant(session)
+    });
+    assert_eq!(needs_port, [true, false]);
 }

@@ -3,7 +3,7 @@
 
 mod calls;
 mod lists;
-mod ports;
+mod projects;
 mod targets;
 
 use std::rc::Rc;
@@ -11,8 +11,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::waiting::RELOAD;
 use super::*;
-use crate::json::Args;
+use crate::json::{Args, Private};
 use crate::tool::{self, Tools};
 
 const MOMENT: Duration = Duration::from_millis(1);
@@ -30,9 +31,8 @@ const FOLLOWED: Traits = Traits {
     ..Traits::NONE
 };
 
-/// A router with ports 1 to 3.
 struct Rig {
-    router: Router<()>,
+    router: Router<(), ()>,
     now: Now,
     effects: Vec<Effect<()>>,
 }
@@ -65,14 +65,22 @@ fn offer(id: &str, traits: Traits, claim: Option<SessionId>) -> Offer {
     }
 }
 
+/// An app whose pages scan for sessions.
+fn scanning_app() -> Rc<App> {
+    Rc::new(App::Kind {
+        kind: "rawgrid".into(),
+        source: Source::Site(origin(PUBLIC)),
+        name: "builder".into(),
+    })
+}
+
 impl Rig {
     fn new() -> Self {
         let settings = Settings {
-            ports: 1..=3,
             grace: GRACE,
             call_timeout: TIMEOUT,
             reserved: vec!["client_status".into()],
-            summoned: Source::named("rawgrid"),
+            scanning_kind: "rawgrid",
         };
 
         let mut rig = Self {
@@ -117,14 +125,11 @@ impl Rig {
     }
 
     fn resume(&mut self, id: SessionId, saved: Option<Saved>) -> SessionId {
-        self.tell(Event::SessionOpened(
-            id,
-            Scope {
-                takes_port: true,
-                ..Scope::default()
-            },
-            Private(saved.map(Box::new)),
-        ));
+        let scope = Scope {
+            is_scannable: true,
+            ..Scope::default()
+        };
+        (self.router).open_session(self.now, Session::new(id, (), scope), saved);
         id
     }
 
@@ -134,24 +139,25 @@ impl Rig {
     }
 
     fn call(&mut self, session: SessionId, tool: &str) -> CallId {
+        self.call_in(session, tool, None)
+    }
+
+    fn call_in(&mut self, session: SessionId, tool: &str, client: Option<&str>) -> CallId {
         let id = CallId {
             session,
             line: self.router.next_arrival(),
             index: 0,
         };
-        self.tell(Event::Call(
-            id,
-            Request::new(tool.into(), Args::new(None).unwrap()),
-            (),
-        ));
+        let request = Request {
+            client: client.map(Into::into),
+            ..Request::new(tool.into(), Args::new(None).unwrap())
+        };
+        self.tell(Event::Call(id, request, ()));
         id
     }
 
     fn ask_status(&mut self, session: SessionId) {
-        self.tell(Event::BuiltinCalled {
-            session,
-            wants_tab: true,
-        });
+        self.tell(Event::Called(session, self.now.wall));
     }
 
     /// Why the call failed and whether it may have changed something, once it has.
@@ -179,12 +185,6 @@ impl Rig {
         assert_eq!(self.failure(call), None, "too soon");
         self.pass(MOMENT);
         self.failure(call).expect("a failure")
-    }
-
-    fn holders(&self) -> Vec<u64> {
-        (1..=3)
-            .map(|port| self.router.holder_of(port).map_or(0, |id| id.0))
-            .collect()
     }
 
     fn listed(&mut self, session: SessionId) -> Vec<String> {

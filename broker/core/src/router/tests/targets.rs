@@ -134,19 +134,15 @@ fn a_read_follows_a_new_claim_only_to_the_claiming_tab() {
 }
 
 #[test]
-fn a_change_that_waits_for_a_summoned_page_goes_to_no_other_app_that_claims() {
+fn a_change_that_waits_for_a_scanning_page_goes_to_no_other_app_that_claims() {
     let mut rig = Rig::new();
     let session = rig.session(1);
-    let app = App {
-        family: Source::named("rawgrid"),
-        ..App::of_site(&origin(PUBLIC), None)
-    };
     rig.tell(Event::Offered(Offer {
-        app: app.into(),
-        ..offer("summoned", PLAIN, Some(session))
+        app: scanning_app(),
+        ..offer("scanner", PLAIN, Some(session))
     }));
     assert_eq!(rig.listed(session), ["read", "write"]);
-    rig.tell(Event::Left("summoned".into(), Leaving::Unloaded));
+    rig.tell(Event::Left("scanner".into(), Leaving::Unloaded));
     let write = rig.call(session, "write");
 
     rig.tab("other", PLAIN, Some(session));
@@ -225,20 +221,18 @@ fn a_call_to_a_twin_beside_a_claiming_tab_does_not_move_the_session_when_it_is_r
 }
 
 #[test]
-fn a_project_without_a_tab_is_not_told_so_until_open_pages_have_had_time_to_find_a_new_broker() {
+fn naming_a_twin_ends_a_claim_only_once_its_tab_has_had_time_to_reload() {
     let mut rig = Rig::new();
-    rig.tell(Event::Policy(Policy {
-        allows_dev_servers: true,
-        ..Policy::default()
-    }));
     let session = rig.session(1);
-    let project = Project {
-        root: "/board".into(),
-        ..Project::default()
-    };
-    rig.tell(Event::Located(session, crate::policy::Place::In(project)));
-    let (first, no_tab) = (rig.call(session, "read"), (Cause::NoOwnTab(None), false));
-    assert_eq!(rig.fails_after(START, first), no_tab);
-    let later = rig.call(session, "read");
-    assert_eq!(rig.failure(later), Some(no_tab));
+    let claiming = rig.tab("claiming", PLAIN, Some(session));
+    rig.tab("twin", PLAIN, None);
+    rig.tell(Event::Left(claiming.clone(), Leaving::Unloaded));
+    rig.call_in(session, "write", Some("twin"));
+    assert!(rig.router.may_resume(session, &claiming));
+
+    rig.pass(RELOAD);
+    rig.call_in(session, "write", Some("twin"));
+    assert!(!rig.router.may_resume(session, &claiming));
+    let next = rig.call(session, "write");
+    assert_eq!(rig.sent_to(next), ["twin"]);
 }

@@ -131,7 +131,12 @@ impl World {
             projects::may_reach(origin, source, folders, is_command || client.is_some()),
             "{call} was made in {folders:?}, and crossed to {tab} of {source:?}"
         );
-        self.tally.in_projects += u64::from(folders.contains(source.folder));
+        let is_own = folders.iter().eq([&source.folder]);
+        let is_named = client.is_some();
+        self.tally.in_projects += u64::from(is_own);
+        if is_own {
+            (self.shim(call.session).own_tab).landed(call.line, &tab, is_named);
+        }
     }
 
     fn open_call(&mut self, call: CallId) -> &mut Call {
@@ -209,8 +214,15 @@ impl World {
         let sessions = self.engine.status(self.now()).sessions;
         let mut held: Vec<_> = sessions.iter().filter_map(|session| session.port).collect();
         held.sort();
+        let is_kept = |port: &u16| {
+            let leases = self.files.get("leases.json");
+            leases.is_some_and(|leases| leases.contains(&format!(r#""port":{port}"#)))
+        };
+        let is_for_someone = |port| held.contains(port) || is_kept(port);
         assert!(
-            held.iter().eq(&self.ports),
+            held.is_sorted_by(|a, b| a < b)
+                && held.iter().all(|port| self.ports.contains(port))
+                && self.ports.iter().all(is_for_someone),
             "sessions hold {held:?}, and {:?} are open",
             self.ports
         );

@@ -203,6 +203,28 @@ impl World {
         self.settle();
     }
 
+    /// The free sessions that a rawgrid page finds.
+    pub fn scan(&mut self, from: &str) -> Vec<SessionId> {
+        self.settle();
+        let hello = |port| {
+            let request = PageRequest {
+                kind: rawgrid::KIND,
+                port,
+                origin: origin(from),
+                served: Default::default(),
+                is_vouched: false,
+                purpose: Purpose::Hello,
+            };
+            let Admission::Hello(json) = self.engine.admit_page(self.now(), request) else {
+                return None;
+            };
+            let hello: Value = serde_json::from_slice(&json).unwrap();
+            let id = hello["session"]["id"].as_str().unwrap().parse().ok();
+            id.filter(|_| hello["isTaken"] == false)
+        };
+        PORTS.filter_map(hello).collect()
+    }
+
     /// Has a page with a socket say whom it serves.
     pub fn register(&mut self, number: usize, takeover: Option<SessionId>) {
         let page = self.page(number);
@@ -340,6 +362,11 @@ impl World {
                     parent: Some((1, folder.clone())),
                     folder,
                 });
+            }
+            Output::FindEndedShims(shims) => {
+                let ended = shims.into_iter().map(|(id, _)| id);
+                let ended = ended.filter(|id| !self.shims.contains_key(id));
+                self.inputs.push_back(Input::ShimsEnded(ended.collect()));
             }
             Output::FindServers(call, _) => {
                 self.inputs.push_back(Input::ServersFound(call, Vec::new()))

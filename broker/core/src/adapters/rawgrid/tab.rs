@@ -1,24 +1,25 @@
-//! rawgrid's protocol, on the session ports. A tab claims the one session whose port it connects to.
+//! rawgrid's protocol, on one WebSocket.
+
+use std::cell::RefCell;
+use std::rc::Rc;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::adapter::{Adapter, Protocol, Verdict};
-use super::context::{Context, Socket};
-use super::message::Message;
-use super::page::About;
-use super::request::{PageRequest, Purpose};
+use super::leases::Lease;
+use super::{KIND, Shared};
+use crate::adapters::adapter::Protocol;
+use crate::adapters::context::Context;
+use crate::adapters::message::Message;
+use crate::adapters::page::About;
 use crate::files::{FileRequest, Locate, ReadImage};
 use crate::json::{self, Args, Loose};
-use crate::model::{App, CallId, Origin, SessionId, SocketId, Source};
-use crate::router::{Event, Offer, Order, Report, Traits};
-use crate::sentences;
+use crate::model::{App, CallId, Origin, SessionId, SocketId};
+use crate::offer::{Offer, Traits};
+use crate::router::{Leaving, Order, Report};
 use crate::status::SessionView;
 use crate::text::{digest, timestamp};
 use crate::tool::{Problem, Vetted};
-
-/// What `--only` calls these tabs, and the policy's group for `rawgrid_origins`.
-pub const KIND: &str = "rawgrid";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -67,87 +68,92 @@ enum ToPage<'a> {
     },
 }
 
-/// The adapter for rawgrid's pages.
-pub struct Rawgrid;
-
-struct RawgridTab {
+pub struct RawgridTab {
     session: SessionId,
-}
-
-impl Adapter for Rawgrid {
-    fn kind(&self) -> &'static str {
-        KIND
-    }
-
-    fn is_family(&self) -> bool {
-        true
-    }
-
-    fn answer(&mut self, cx: &mut Context, request: &PageRequest) -> Verdict {
-        let tab = cx
-            .router
-            .holder_of(request.port)
-            .map(|session| RawgridTab { session });
-        let Some(tab) = tab.filter(|tab| tab.admits(cx, &request.origin)) else {
-            return Verdict::Refuse;
-        };
-        match request.purpose {
-            Purpose::Socket(..) if cx.router.takes_sockets(cx.now, request.port) => {
-                return Verdict::Socket(Box::new(tab), None);
-            }
-            Purpose::Socket(..) => return Verdict::NotNow,
-            Purpose::Hello => cx.tell(Event::PortSeen(request.port)),
-            Purpose::Other => {}
-        }
-        Verdict::Hello(json::bytes(&tab.hello(cx)))
-    }
-
-    fn advice(&self, cx: &Context, id: SessionId) -> Option<String> {
-        let sentence = match cx.router.port_of(id) {
-            Some(_) => sentences::CONNECT_RAWGRID,
-            None => sentences::no_ports(&cx.router.settings().ports),
-        };
-        cx.router.scope(id)?.takes_port.then(|| sentence.to_owned())
-    }
+    shared: Rc<RefCell<Shared>>,
+    /// What the page registered while its session was absent.
+    parked: Option<(About, Vetted)>,
 }
 
 impl RawgridTab {
-    fn admits(&self, cx: &Context, origin: &Origin) -> bool {
-        cx.router
-            .admits(self.session, &app(cx, origin, KIND), origin)
+    pub(super) fn new(session: SessionId, shared: Rc<RefCell<Shared>>) -> Self {
+        Self {
+            session,
+            shared,
+            parked: None,
+        }
+    }
+
+    /// While its session is absent, only the page that was with it is let in.
+    pub fn admits(&self, cx: &Context, origin: &Origin) -> bool {
+        let (router, leases) = (cx.router(), &self.shared.borrow().leases);
+        match router.session(self.session) {
+            Some(session) => {
+                (router.policy()).admits(&session.scope, &app(cx, origin, KIND), Some(origin))
+            }
+            None => {
+                !router.policy().denied.contains(origin)
+                    && leases
+                        .get(&self.session)
+                        .is_some_and(|lease| lease.origin == *origin)
+            }
+        }
     }
 
     /// The session, and whether a tab has it.
     fn describe(&self, cx: &Context) -> (SessionView, bool) {
-        let mut session = cx
-            .sessions
-            .get(&self.session)
-            .map(|session| session.view())
-            .unwrap_or_default();
+        let shared = self.shared.borrow();
+        let Some(mut session) = cx.router().session(self.session).map(|it| it.view()) else {
+            let lease = shared.leases.get(&self.session);
+            return (
+                lease.map(|it| it.session.clone()).unwrap_or_default(),
+                false,
+            );
+        };
         // Its protocol has 8 digits, and the first 8 of a longer id are its whole machine's.
         if session.machine.is_some() {
             session.id = digest(&[&session.id])[..8].to_owned();
         }
         // A page connects by itself to a session that has this, so here it must mean "is using rawgrid".
-        session.last_agent_call_at = cx.router.last_call(self.session).map(timestamp);
-        (session, cx.router.claimant(self.session).is_some())
+        let last_call = shared.ports.loan(self.session).last_call;
+        session.last_agent_call_at = last_call
+            .filter(|_| shared.quiet_until <= cx.now.elapsed)
+            .map(timestamp);
+        (session, cx.router().claimant(self.session).is_some())
     }
 
-    fn hello(&self, cx: &Context) -> ToPage<'static> {
+    /// The JSON of the first message.
+    pub fn hello(&self, cx: &Context) -> Vec<u8> {
         let (session, is_taken) = self.describe(cx);
-        ToPage::Hello {
+        json::bytes(&ToPage::Hello {
             protocol: "rawgrid-client-mcp",
             version: 2,
             session,
             is_taken,
-        }
+        })
     }
 
-    fn register(&self, cx: &mut Context, socket: SocketId, about: About, tools: Vetted) {
-        let origin = cx.sockets[&socket].origin.clone();
+    fn register(&mut self, cx: &mut Context, socket: SocketId, about: About, tools: Vetted) {
+        if cx.router().session(self.session).is_none() {
+            self.parked = Some((about, tools));
+            return;
+        }
+        let origin = cx.socket(socket).origin.clone();
+        let lease = Lease {
+            port: cx.socket(socket).port,
+            origin: origin.clone(),
+            session: SessionView {
+                last_agent_call_at: None,
+                ..self.describe(cx).0
+            },
+            used_at: None,
+        };
+        self.shared
+            .borrow_mut()
+            .begin_lease(cx, self.session, lease);
         let app = app(cx, &origin, about.name.as_deref().unwrap_or(KIND));
         // A page can't say which tab it is, so one that claims the same session counts as the same.
-        let id = digest(&[&self.session.to_string(), origin.as_str(), &app.name]);
+        let id = digest(&[&self.session.to_string(), origin.as_str(), app.name()]);
         let offer = Offer::new(
             KIND,
             cx.provider_of(socket).unwrap_or(id.as_str().into()),
@@ -180,16 +186,16 @@ impl RawgridTab {
 }
 
 fn app(cx: &Context, origin: &Origin, name: &str) -> App {
-    App {
-        family: Source::named(KIND),
-        source: cx.router.policy().source(KIND, origin),
+    App::Kind {
+        kind: KIND.to_owned(),
+        source: cx.router().policy().source(KIND, origin),
         name: name.to_owned(),
     }
 }
 
 impl Protocol for RawgridTab {
     fn greet(&mut self, cx: &mut Context, socket: SocketId) {
-        cx.send(socket, &self.hello(cx));
+        cx.send_json(socket, self.hello(cx).into());
     }
 
     fn receive(&mut self, cx: &mut Context, socket: SocketId, message: Message) -> Result<()> {
@@ -227,14 +233,23 @@ impl Protocol for RawgridTab {
         }
     }
 
-    fn is_admitted(&self, cx: &Context, socket: &Socket) -> bool {
-        self.admits(cx, &socket.origin)
+    fn is_admitted(&self, cx: &Context, socket: SocketId) -> bool {
+        self.admits(cx, &cx.socket(socket).origin)
     }
 
     fn session_changed(&mut self, cx: &mut Context, socket: SocketId, id: SessionId) {
-        if id == self.session && cx.sessions.contains_key(&id) {
-            let (session, is_taken) = self.describe(cx);
-            cx.send(socket, &ToPage::Session { session, is_taken });
+        if id != self.session {
+            return;
         }
+        let is_absent = cx.router().session(id).is_none();
+        // The router drops a claiming tab with its session, and the page registers only on a new socket.
+        if is_absent && cx.provider_of(socket).is_some() || !self.is_admitted(cx, socket) {
+            return cx.close_socket(socket, Leaving::Dropped);
+        }
+        if let Some((about, tools)) = self.parked.take() {
+            self.register(cx, socket, about, tools);
+        }
+        let (session, is_taken) = self.describe(cx);
+        cx.send(socket, &ToPage::Session { session, is_taken });
     }
 }

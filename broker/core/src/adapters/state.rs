@@ -1,0 +1,90 @@
+//! The core's state, apart from what each adapter keeps for itself.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use indexmap::IndexSet;
+
+use super::loads::{self, Loads};
+use crate::json;
+use crate::model::{ATTACHED, Now, Origin, ProviderId, Served, SessionId, SocketId};
+use crate::output::Output;
+use crate::router::Event;
+use crate::session::{Caller, Link, Router};
+
+/// What the engine holds beside its adapters.
+pub struct State {
+    pub now: Now,
+    /// The computer whose broker this one stands in for, while their link is down.
+    pub absent_computer: Option<String>,
+    pub router: Router,
+    pub sockets: BTreeMap<SocketId, Socket>,
+    pub outputs: VecDeque<Output>,
+    /// The branch that each project is on now, by its root.
+    pub branches: HashMap<String, Option<String>>,
+    /// Who has work left for a later input, the next first.
+    pub behind: IndexSet<Peer>,
+    pub(super) loads: Loads,
+    /// The socket of each provider that has one.
+    pub(super) served: HashMap<ProviderId, SocketId>,
+    /// The secret that unguessable ids are made from, and how often it has been drawn on.
+    pub(super) seed: String,
+    pub(super) draws: u64,
+}
+
+/// The other end of a connection.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Peer {
+    Agent(SessionId),
+    Tab(SocketId),
+}
+
+/// A tab's WebSocket, whatever protocol it speaks.
+pub struct Socket {
+    /// That of the port.
+    pub kind: &'static str,
+    pub origin: Origin,
+    pub port: u16,
+    /// Where its page comes from: what had the port when it connected, until its load is known.
+    pub served: Served,
+    /// The extension speaks on it, for a site that the person has connected there.
+    pub is_vouched: bool,
+    /// The provider that it serves. What a socket without one reports does not count.
+    pub provider: Option<ProviderId>,
+    /// No earlier connection had its provider's id, so it can't be a duplicate of that tab.
+    pub is_original: bool,
+    /// Which load of its page it belongs to, if its protocol says.
+    pub instance: Option<String>,
+    /// How many bytes are on their way to it.
+    pub backlog: usize,
+    pub file_requests: usize,
+}
+
+impl State {
+    /// `seed` is the secret that unguessable ids are made from.
+    pub fn new(router: Router, seed: String, stored: &dyn Fn(&str) -> Option<Vec<u8>>) -> Self {
+        Self {
+            now: Now::default(),
+            absent_computer: json::stored(ATTACHED, stored(ATTACHED)),
+            router,
+            sockets: BTreeMap::new(),
+            outputs: VecDeque::new(),
+            branches: HashMap::new(),
+            behind: IndexSet::new(),
+            loads: Loads::new(stored(loads::FILE)),
+            served: HashMap::new(),
+            seed,
+            draws: 0,
+        }
+    }
+
+    pub fn tell(&mut self, event: Event<Caller>) {
+        self.router.handle(self.now, event);
+    }
+
+    /// Changes a session's link, if the session is there.
+    pub fn with_link(&mut self, id: SessionId, change: impl FnOnce(&mut Link)) {
+        if let Some(session) = self.router.session_mut(id) {
+            change(&mut session.link);
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! What a shim keeps for the next broker.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::adapters::rawgrid::Loan;
+use crate::json;
+use crate::mcp::Memory;
+use crate::model::host::Host;
+use crate::model::{CallId, Location, SessionId};
+use crate::router::Saved;
+
+/// A shim outlives upgrades, so `mcp` may only gain fields. If the form of another part changes, it
+/// gets a new key, and what an earlier release wrote under the old one is dropped.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Checkpoint {
+    pub mcp: Memory,
+    pub routing: Option<Saved>,
+    pub loan: Loan,
+    pub host: Option<Host>,
+    pub last_call: Option<Duration>,
+    pub location: Option<Location>,
+    /// When each call under way began, since the Unix epoch.
+    pub began: BTreeMap<CallId, Duration>,
+}
+
+impl Checkpoint {
+    /// Reads one for the session with this id. Whatever can't be read is left out.
+    pub fn read(bytes: &[u8], session: SessionId) -> Self {
+        // Another machine must not be able to keep the thread busy with this.
+        let most_losses = if session.is_remote() { 3 } else { 64 };
+        let (mut past, lost) = json::salvage::<Self>(bytes, most_losses);
+        let has_lost_choices = past.routing.is_none() && past.last_call.is_some()
+            || lost.iter().any(|path| path.starts_with("routing.choices"));
+        if has_lost_choices {
+            past.routing.get_or_insert_default().mark_incomplete();
+        }
+        if let Some(routing) = &mut past.routing {
+            routing.rekey(session);
+        }
+        let own = |(call, time)| (CallId { session, ..call }, time);
+        past.began = past.began.into_iter().map(own).collect();
+        past
+    }
+}
