@@ -80,6 +80,10 @@ pub enum Answer {
 
 /// Something that has happened.
 #[derive(Debug)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "an event is handled at once, and never stored"
+)]
 pub enum Event<C> {
     /// Its calls must have ended.
     SessionClosed(SessionId),

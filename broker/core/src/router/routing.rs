@@ -134,7 +134,10 @@ impl<L, C: Debug> Router<L, C> {
         app: &App,
     ) -> Option<&'a Choice> {
         let choice = session.choices.of(app)?;
-        let is_open = self.providers.get(&choice.tab).is_some_and(Provider::is_open);
+        let is_open = self
+            .providers
+            .get(&choice.tab)
+            .is_some_and(Provider::is_open);
         if is_open || !matches!((&choice.by, app), (Chooser::Nobody, App::Own(_))) {
             return Some(choice);
         }
