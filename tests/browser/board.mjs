@@ -8,6 +8,7 @@ import path from "node:path";
 import { assemblePackage } from "../../packaging/npm/assemble.mjs";
 import { BIN, ROOT, awaitState, openWorld, run } from "./harness.mjs";
 
+export const VITE = path.join(ROOT, "node_modules/.bin/vite");
 const FOLDERS = { main: "board", beside: "board-beside", x: "board/.claude/worktrees/x" };
 
 /** Each branch has a tool that the others lack. The cards belong to the tab, and outlast a reload. */
@@ -108,18 +109,23 @@ class Worktree {
     return `http://localhost:${this.port}`;
   }
 
-  async startServer(port, { cwd = this.path, args: more = [] } = {}) {
+  startServer(port, { cwd, args = [] } = {}) {
     this.port = port;
-    const args = [path.join(ROOT, "node_modules/vite/bin/vite.js"), "--port", port, "--strictPort", ...more];
-    this.server = spawn(process.execPath, args, { cwd, env: { ...this.world.env, NO_COLOR: "1" } });
+    return this.runServer([VITE, "--port", port, "--strictPort", ...args], { cwd });
+  }
+
+  /** Runs a Node program that starts Vite, and gives what was printed until that listened. */
+  async runServer(args, { cwd = this.path, env }) {
+    this.server = spawn(process.execPath, args, { cwd, env: { ...this.world.env, NO_COLOR: "1", ...env } });
     this.serverClosed = once(this.server, "close");
     let printed = "";
     await new Promise((resolve, reject) => {
       for (const stream of [this.server.stdout, this.server.stderr]) {
-        stream.on("data", (chunk) => (printed += chunk).includes(`:${port}/`) && resolve());
+        stream.on("data", (chunk) => (printed += chunk).includes("Local:") && resolve());
       }
       this.serverClosed.then(() => reject(new Error(`Vite left early: ${printed}`)));
     });
+    return printed;
   }
 
   async stopServer() {
@@ -141,16 +147,22 @@ export async function awaitApp(page, running) {
   await awaitState(page, "connected");
 }
 
-/** Gives the world and the worktrees, whose servers run. */
-export async function openBoards(t) {
+/** Gives the world and the worktrees, whose servers are not yet started. */
+export async function createBoards(t) {
   const world = await openWorld(t, { approved: false });
   installPackages(world.root);
   await createRepository(world);
   await world.tabmux("allow", "--dev-servers");
   const trees = Object.keys(FOLDERS).map((branch) => new Worktree(world, branch));
-  for (const tree of trees) {
-    world.onEnd(() => tree.stopServer());
-    await tree.startServer(await freePort());
-  }
+  for (const tree of trees) world.onEnd(() => tree.stopServer());
   return { world, trees };
 }
+
+/** Gives the world and the worktrees, whose servers run. */
+export async function openBoards(t) {
+  const boards = await createBoards(t);
+  for (const tree of boards.trees) await tree.startServer(await freePort());
+  return boards;
+}
+
+export const cardsOf = (page) => page.evaluate(() => JSON.parse(sessionStorage.cards ?? "[]"));

@@ -12,6 +12,10 @@ import { json } from "node:stream/consumers";
 const CLAUDE = path.join(process.env.XDG_CACHE_HOME ?? path.join(os.homedir(), ".cache"), "tabmux-agents/node_modules/.bin/claude");
 const QUIET = { CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1", DISABLE_TELEMETRY: "1", DISABLE_ERROR_REPORTING: "1", DISABLE_AUTOUPDATER: "1" };
 
+export function assertOffline(program) {
+  assert(Object.values(os.networkInterfaces()).flat().every(({ internal }) => internal), `${program} runs only where loopback is the only network`);
+}
+
 /** Streams a Messages reply that makes `call`, or without one ends the turn. */
 function reply({ body, response }, call) {
   const emit = (type, fields) => response.write(`event: ${type}\ndata: ${JSON.stringify({ type, ...fields })}\n\n`);
@@ -28,7 +32,7 @@ function reply({ body, response }, call) {
 
 /** Starts Claude Code in `cwd`, with `servers` as its MCP servers. The caller must `stop` it. */
 export function startClaude({ cwd, home, servers, allowedTools }) {
-  assert(Object.values(os.networkInterfaces()).flat().every(({ internal }) => internal), "Claude Code runs only where loopback is the only network");
+  assertOffline("Claude Code");
   const model = new EventEmitter();
   const turns = on(model, "turn", { signal: AbortSignal.timeout(180_000) });
   const server = http.createServer(async (request, response) => {

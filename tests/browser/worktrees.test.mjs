@@ -4,14 +4,13 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
 import test from "node:test";
-import { appSource, awaitApp, openBoards } from "./board.mjs";
+import { appSource, awaitApp, cardsOf, openBoards } from "./board.mjs";
 import { startClaude } from "./claude.mjs";
 import { BIN } from "./harness.mjs";
 
 const BUILT_IN = ["client_status", "list_client_tools", "call_client_tool", "read_client_tool"];
 
 const projectOf = ({ path, branch }) => ({ path, branch });
-const cardsOf = (page) => page.evaluate(() => JSON.parse(sessionStorage.cards ?? "[]"));
 
 async function addCard({ agent }, title) {
   const { result, error } = await agent.request("tools/call", { name: "add_card", arguments: { title } });
