@@ -9,7 +9,7 @@ function editor() {
 }
 
 /** Chromium at times drops what a page stores as it is left. `missedPagehide` says so on the next page. */
-function noteShowing() {
+export function noteShowing() {
   globalThis.missedPagehide = sessionStorage.isShown === "true";
   addEventListener("pageshow", ({ persisted }) => {
     Object.assign(globalThis, { shown: true, restored: persisted });
@@ -19,7 +19,13 @@ function noteShowing() {
 }
 
 /** Playwright loses sight of a page that comes out of the back-forward cache, so this goes to the browser itself. */
-class BrowserTab {
+export class BrowserTab {
+  static async open(world, url, label) {
+    const page = await world.context.newPage();
+    await page.goto(url);
+    return BrowserTab.of(world, page, label);
+  }
+
   static async of(world, page, label) {
     const tab = Object.assign(new BrowserTab(), { world, page, label, devTools: await world.context.newCDPSession(page) });
     await tab.arrive();
@@ -49,6 +55,12 @@ class BrowserTab {
   async navigate(expression) {
     await this.evaluate(`shown = false; void setTimeout(() => ${expression})`);
     return this.arrive();
+  }
+
+  /** Reloads while its server is down, and so shows the browser's error page. */
+  async reloadInVain() {
+    await this.evaluate("globalThis.isOld = true; void setTimeout(() => location.reload())");
+    await this.until(`!globalThis.isOld && location.protocol === "chrome-error:"`);
   }
 
   reload = () => this.navigate("location.reload()");
@@ -94,10 +106,6 @@ export async function openEditorWorld(t, config) {
   world.servePage = (pathname, body) => world.serve(pathname, `<title>${pathname}</title><script>(${noteShowing})()</script>${body}`);
   for (const pathname of ["/a", "/b", "/c"]) world.servePage(pathname, `${world.script}<script>(${editor})()</script>`);
   world.servePage("/plain", "");
-  world.openTab = async (label, pathname = "/a") => {
-    const page = await world.context.newPage();
-    await page.goto(world.origin + pathname);
-    return BrowserTab.of(world, page, label);
-  };
+  world.openTab = (label, pathname = "/a") => BrowserTab.open(world, world.origin + pathname, label);
   return world;
 }

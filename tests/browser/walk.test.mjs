@@ -1,8 +1,10 @@
-// A random walk over what a person does with tabs, while two sessions edit. WALK_SEED and WALK_STEPS choose another.
+// Random walks over what a person does with tabs, while two sessions edit. WALK_SEED and WALK_STEPS choose another.
 
 import assert from "node:assert/strict";
 import test from "node:test";
+import { openDevServers } from "./dev-servers.mjs";
 import { openEditorWorld } from "./editor.mjs";
+import { eventually } from "./harness.mjs";
 
 const SEED = Number(process.env.WALK_SEED ?? 1);
 const STEPS = Number(process.env.WALK_STEPS ?? 150);
@@ -179,4 +181,110 @@ test(`every edit lands where the model says or is refused, in the walk of seed $
   }
   t.diagnostic(JSON.stringify(counts));
   assert(counts.landed >= STEPS / 5 && counts.restored > 0, `WALK_SEED=${SEED} shows too little: ${JSON.stringify(counts)}`);
+});
+
+/** What a person has done in one worktree, and so which tab its session's calls may reach. */
+class WorktreeModel {
+  /** Each has its `place`: "app", "plain" after a link, or "error" after a reload without a server. */
+  tabs = [];
+  /** The tab that the session last worked in, and whether the agent named it. */
+  current;
+  isNamed = false;
+
+  get open() {
+    return this.tabs.filter(({ place }) => place === "app");
+  }
+
+  /** Where a call without a `client` may land, and whether it must. */
+  expect() {
+    const { open, current, isNamed } = this;
+    // A tab that has been on a page without the script may be back under another id.
+    if (open.includes(current)) return { allowed: [current], must: !current.hasLeft };
+    if (isNamed || open.length > 1) return { allowed: [], must: false };
+    return { allowed: open, must: !current };
+  }
+
+  land(tab, isNamed) {
+    this.isNamed = isNamed || (this.isNamed && tab === this.current);
+    this.current = Object.assign(tab, { hasLeft: false });
+  }
+}
+
+test(`every call reaches its worktree's tab that the model says or is refused, in the walk of seed ${SEED}`, async (t) => {
+  const { world, servers } = await openDevServers(t, ["main", "beside"], "reconnect_grace_s = 1\n");
+  const [models, pick, trail] = [new Map(servers.map((server) => [server, new WorktreeModel()])), pickerFor(SEED), []];
+  const counts = { opened: 0, landed: 0, refused: 0, named: 0, read: 0, stop: 0, back: 0 };
+  // It is there first, so that the sessions meet its page_text before their own.
+  const news = await world.openNews("the news");
+  for (const { agent } of servers) await agent.request("tools/list");
+
+  function movesOf(server, model) {
+    const moves = [server.isRunning ? ["stop", () => server.stop()] : ["start", () => server.start()]];
+    async function open() {
+      const label = `${server.folder} tab ${++counts.opened}`;
+      model.tabs.push({ label, place: "app", servedBy: server.process, browser: await server.openTab(label) });
+    }
+    function reload(tab) {
+      tab.servedBy = server.process;
+      return tab.browser.reload();
+    }
+    async function back(tab) {
+      await tab.browser.back();
+      // A restored page that is older than its server has no project until it is reloaded.
+      if (tab.servedBy !== server.process) await reload(tab);
+    }
+    if (server.isRunning && model.tabs.length < 2) moves.push(["open", open], ["open", open]);
+    for (const tab of model.tabs) {
+      const { browser, label, place } = tab;
+      const go = (name, to, move) => moves.push([name, () => move(Object.assign(tab, { place: to, hasLeft: tab.hasLeft || to !== "app" })), label]);
+      if (place === "app") moves.push(["close", () => model.tabs.splice(model.tabs.indexOf(tab), 1) && browser.close(), label]);
+      if (place === "app" && !server.isRunning) go("reload", "error", () => browser.reloadInVain());
+      if (!server.isRunning) continue;
+      if (place === "plain") go("back", "app", back);
+      else go("reload", "app", reload);
+      if (place === "app") go("leave", "plain", () => browser.follow("/plain"));
+    }
+    return moves;
+  }
+
+  /** The broker treats a tab that is back within the grace differently from one that it has forgotten. */
+  const outwaitGrace = () => eventually("the grace is over", async () => (await world.status()).providers.every(({ connected }) => connected));
+
+  async function call({ agent, folder }, model, tool, named) {
+    const { allowed, must } = named ? { allowed: [named], must: true } : model.expect();
+    const { isError, content } = await agent.result(tool, {}, named && (await named.browser.state()).client);
+    const label = content[0].text.match(/^(\w+ tab \d+|the news)$/m)?.[0];
+    trail.push(`  ${folder} calls ${tool} in ${named?.label ?? "no named tab"}: ${isError ? content[0].text.slice(0, 90) : label}`);
+    counts[isError ? "refused" : "landed"]++;
+    if (isError) return assert(!must, "the call has a tab to land in");
+    const tab = allowed.find((tab) => tab.label === label);
+    assert(tab, `the call may land in [${allowed.map(({ label }) => label)}]`);
+    const isTold = content.slice(1).some(({ text }) => text.includes("another tab"));
+    if (!named && model.current && tab !== model.current) assert(isTold, "the answer says that the tab is another");
+    else if (!tab.hasLeft) assert(!isTold, "the answer does not say that the tab is another");
+    model.land(tab, !!named);
+    if (named) counts.named++;
+    if (tool === "page_text") counts.read++;
+  }
+
+  try {
+    for (let step = 0; step < STEPS; step++) {
+      const server = pick(servers);
+      const model = models.get(server);
+      const [name, move, label = server.folder] = pick(movesOf(server, model));
+      trail.push(`${label}: ${name}`);
+      if (name in counts) counts[name]++;
+      await move();
+      if (["leave", "reload"].includes(name) && pick([true, false, false])) await outwaitGrace();
+      // With no tab to land in, a call would only wait.
+      if (model.open.length === 0) continue;
+      const named = model.open.length > 1 || model.isNamed ? pick([undefined, undefined, pick(model.open)]) : undefined;
+      await call(server, model, named ? "edit" : pick(["edit", "page_text"]), named);
+      if (step % 10 === 0) assert.match(await server.agent.call("page_text", {}, (await news.state()).client), /the news/);
+    }
+  } catch (error) {
+    throw new Error(`WALK_SEED=${SEED} failed after:\n${trail.join("\n")}\n${error.message}`, { cause: error });
+  }
+  t.diagnostic(JSON.stringify(counts));
+  assert(Object.values(counts).every(Boolean), `WALK_SEED=${SEED} shows too little: ${JSON.stringify(counts)}`);
 });
