@@ -53,8 +53,10 @@ test("behind portless each worktree has its own page, whichever started the prox
   assert.equal((await run("git", ["status", "--porcelain"], { cwd: beside.path, env: world.env })).stdout, "");
 
   // The socket's first try fails, so the page must also get past /hello.
-  await world.tabmux("restart");
+  await world.tabmux("stop");
   await page.reload();
+  await awaitState(page, "no-broker");
+  await beside.agent.status();
   await awaitState(page, "connected");
   assert.equal(await addCard(beside.agent), "Added by beside 1");
 

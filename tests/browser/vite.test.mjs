@@ -88,7 +88,7 @@ test("the plugin alone makes an app readable, under a base path and with no brok
   assert.match(await agent.call("page_text"), /^# Board$/m);
   assert.match(await agent.call("page_console"), /the script ran first: object/);
   assert.doesNotMatch(await agent.call("page_console"), /tabmux|hello/);
-  assert.equal(sockets.at(-1), `ws://127.0.0.1:${world.hubPort}/?project=${encodeURIComponent(root)}`);
+  assert.equal(sockets.at(-1).replace(/loaded=\d+&/, ""), `ws://127.0.0.1:${world.hubPort}/?project=${encodeURIComponent(root)}`);
 });
 
 for (const [way, variant] of [

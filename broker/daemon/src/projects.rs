@@ -1,6 +1,6 @@
 //! Looking up the project of a folder. All of this blocks.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf, Prefix};
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{fs, io};
 
@@ -75,7 +75,7 @@ fn remotes(shared: &Path, root: &Path) -> Vec<String> {
     let name = |(section, url): (String, String)| {
         let path = Path::new(url.strip_prefix("file://").unwrap_or(&url));
         if path.is_absolute() || !url.contains(':') {
-            let folder = root.join(path);
+            let folder = Some(root.join(path)).filter(|folder| is_local(folder))?;
             return Some(text(&shared_folder(&git_folder(&folder).unwrap_or(folder))));
         }
         // `git@host:team/app.git` and `https://host/team/app` are one repository.
@@ -110,6 +110,12 @@ fn settings(file: &Path, key: &str) -> Vec<(String, String)> {
         }
     }
     found
+}
+
+/// On Windows, merely looking at `\\host\share` would log in to that host.
+pub fn is_local(folder: &Path) -> bool {
+    let is_share = matches!(folder.components().next(), Some(Component::Prefix(start)) if !matches!(start.kind(), Prefix::Disk(_)));
+    folder.is_absolute() && !is_share
 }
 
 /// A folder that is closed to the broker is still where its sessions and servers work.

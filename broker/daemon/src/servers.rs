@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::net::SocketAddr;
-use std::path::{Component, Path, Prefix};
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ use tabmux_core::model::host::Process;
 use tabmux_core::model::{Origin, Project, Server};
 use tabmux_core::text::label;
 
-use crate::projects::{self, of_folder, real_path};
+use crate::projects::{self, is_local, of_folder, real_path};
 use crate::{os, process};
 
 /// How many of a project's ports an agent is told.
@@ -76,12 +76,6 @@ pub fn stated(given: &str) -> Option<Server> {
     // A link that is followed here need not be one there.
     server.stated = Some(stated);
     Some(server)
-}
-
-/// On Windows, merely looking at `\\host\share` would log in to that host.
-fn is_local(folder: &Path) -> bool {
-    let is_share = matches!(folder.components().next(), Some(Component::Prefix(start)) if !matches!(start.kind(), Prefix::Disk(_)));
-    folder.is_absolute() && !is_share
 }
 
 /// Whether a process of this user's that still runs has recorded that it serves this folder on the
