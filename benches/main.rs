@@ -12,6 +12,7 @@ mod linux {
     mod crowds;
     pub mod floor;
     pub mod measures;
+    mod projects;
     mod remote;
     mod report;
     mod subject;

@@ -32,6 +32,7 @@ pub fn run(words: &[String]) {
         ("crowd", |_| on_one_core(crowd)),
         ("arrivals", |_| super::crowds::arrivals()),
         ("floods", |_| super::crowds::floods()),
+        ("projects", |_| super::projects::run()),
         ("burst", |_| burst()),
         ("idle", |_| idle()),
         ("viewer", |_| on_one_core(viewer)),
