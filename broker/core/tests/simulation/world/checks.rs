@@ -134,7 +134,8 @@ impl World {
         let is_own = folders.iter().eq([&source.folder]);
         let is_named = client.is_some();
         self.tally.in_projects += u64::from(is_own);
-        if is_own {
+        // A page that is allowed by name may be reached without being known as the project's.
+        if is_own && origin != projects::DEV_SERVERS[0] {
             (self.shim(call.session).own_tab).landed(call.line, &tab, is_named);
         }
     }
