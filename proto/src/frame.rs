@@ -19,10 +19,10 @@ pub enum Frame<'a> {
     Checkpoint(&'a [u8]),
     /// From the broker, first: an [`Admission`](crate::greeting::Admission).
     Admission(&'a [u8]),
-    /// A line from the agent. `sightings` counts the brokers that may have acted on it already.
+    /// A line from the agent. `times_seen` counts the brokers that may have acted on it already.
     Line {
         seq: Seq,
-        sightings: u8,
+        times_seen: u8,
         text: &'a [u8],
     },
     /// Both ends of a line that was over [`MAX_LINE`].
@@ -58,10 +58,10 @@ impl<'a> Frame<'a> {
             3 => Self::Admission(rest),
             4 => {
                 let (seq, rest) = numbered()?;
-                let (&sightings, text) = rest.split_first().ok_or_else(short)?;
+                let (&times_seen, text) = rest.split_first().ok_or_else(short)?;
                 Self::Line {
                     seq,
-                    sightings,
+                    times_seen,
                     text,
                 }
             }
@@ -80,15 +80,15 @@ impl<'a> Frame<'a> {
 
     /// The start of a frame whose last field goes on for `more` bytes, which the caller writes next.
     pub fn encode_start(self, more: usize) -> Vec<u8> {
-        let (kind, seq, sightings, rest) = match self {
+        let (kind, seq, times_seen, rest) = match self {
             Self::Greeting(json) => (1, None, None, json),
             Self::Checkpoint(state) => (2, None, None, state),
             Self::Admission(json) => (3, None, None, json),
             Self::Line {
                 seq,
-                sightings,
+                times_seen,
                 text,
-            } => (4, Some(seq), Some(sightings), text),
+            } => (4, Some(seq), Some(times_seen), text),
             Self::Clipped { seq, ends } => (5, Some(seq), None, ends),
             Self::Output { settles, text } => (6, Some(settles), None, text),
             Self::Farewell(json) => (7, None, None, json),
@@ -99,7 +99,7 @@ impl<'a> Frame<'a> {
         let mut frame = Vec::with_capacity(14 + rest.len());
         frame.extend([0, 0, 0, 0, kind]);
         frame.extend(seq.into_iter().flat_map(Seq::to_be_bytes));
-        frame.extend(sightings);
+        frame.extend(times_seen);
         frame.extend_from_slice(rest);
         let length = frame.len() - 4 + more;
         frame[..4].copy_from_slice(&prefix(length));
@@ -150,7 +150,7 @@ mod tests {
         (
             Frame::Line {
                 seq: 258,
-                sightings: 2,
+                times_seen: 2,
                 text: b"{}\n",
             },
             b"\0\0\0\x0d\x04\0\0\0\0\0\0\x01\x02\x02{}\n",

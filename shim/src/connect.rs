@@ -89,19 +89,19 @@ impl Connector {
         self.home.prepare()?;
         let is_over = AtomicBool::new(false);
         thread::scope(|scope| {
-            let mind = || self.mind(&is_over, first_since);
-            let minder = thread::Builder::new().spawn_scoped(scope, mind)?;
+            let watch = || self.watch_broker(&is_over, first_since);
+            let watcher = thread::Builder::new().spawn_scoped(scope, watch)?;
             let outcome = self.meet(checkpoint);
             is_over.store(true, Relaxed);
-            minder.thread().unpark();
+            watcher.thread().unpark();
             // Once it is joined, the next thread gets its stack.
-            let _ = minder.join();
+            let _ = watcher.join();
             outcome
         })
     }
 
     /// Has a silent broker replaced, which breaks the link that waits for it.
-    fn mind(&self, is_over: &AtomicBool, first_since: Option<Instant>) {
+    fn watch_broker(&self, is_over: &AtomicBool, first_since: Option<Instant>) {
         let mut has_warned = false;
         loop {
             thread::park_timeout(SUSPECT_AFTER);

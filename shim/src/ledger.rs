@@ -22,7 +22,7 @@ impl Input {
 
 struct Entry {
     input: Input,
-    sightings: u8,
+    times_seen: u8,
 }
 
 #[derive(Default)]
@@ -52,7 +52,7 @@ impl Ledger {
             self.last,
             Entry {
                 input,
-                sightings: 0,
+                times_seen: 0,
             },
         );
     }
@@ -65,7 +65,7 @@ impl Ledger {
             let frame = match &entry.input {
                 Input::Line(text) => Frame::Line {
                     seq,
-                    sightings: entry.sightings,
+                    times_seen: entry.times_seen,
                     text,
                 },
                 Input::Clipped(ends) => Frame::Clipped { seq, ends },
@@ -107,10 +107,10 @@ impl Ledger {
     /// Without a farewell, the broker may have acted on any line that was sent to it.
     pub fn link_lost(&mut self, farewell: Option<&Farewell>) {
         for (seq, entry) in self.entries.range_mut(..=self.sent) {
-            entry.sightings = match farewell {
-                // Sightings also tell which lines outlive brokers, and an orderly exit is no crash.
-                Some(farewell) => entry.sightings.max(farewell.seen.contains(seq).into()),
-                None => entry.sightings.saturating_add(1),
+            entry.times_seen = match farewell {
+                // That count also tells which lines outlive brokers, and an orderly exit is no crash.
+                Some(farewell) => entry.times_seen.max(farewell.seen.contains(seq).into()),
+                None => entry.times_seen.saturating_add(1),
             };
         }
         (self.sent, self.ends_with_sent) = (0, false);
@@ -126,10 +126,13 @@ mod tests {
         ledger.mark_sent(&ends, frames.len());
         let (mut frames, mut sent) = (&frames[..], Vec::new());
         while let Ok(body) = tabmux_proto::frame::read_body(&mut frames) {
-            let Ok(Frame::Line { seq, sightings, .. }) = Frame::decode(&body) else {
+            let Ok(Frame::Line {
+                seq, times_seen, ..
+            }) = Frame::decode(&body)
+            else {
                 panic!("not a line")
             };
-            sent.push((seq, sightings));
+            sent.push((seq, times_seen));
         }
         sent
     }
@@ -164,14 +167,14 @@ mod tests {
 
     #[test]
     fn unread_bytes_clear_the_last_line_only_if_they_can_be_nothing_else() {
-        for (other_bytes_follow, sightings) in [(false, 0), (true, 1)] {
+        for (other_bytes_follow, times_seen) in [(false, 0), (true, 1)] {
             let mut ledger = three_sent();
             if other_bytes_follow {
                 ledger.mark_other_bytes();
             }
             ledger.mark_last_unread();
             ledger.link_lost(None);
-            assert_eq!(send_all(&mut ledger), [(1, 1), (2, 1), (3, sightings)]);
+            assert_eq!(send_all(&mut ledger), [(1, 1), (2, 1), (3, times_seen)]);
         }
     }
 

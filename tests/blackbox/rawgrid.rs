@@ -97,7 +97,7 @@ fn a_call_to_a_shared_tab_does_not_count_as_using_rawgrid() {
 }
 
 #[test]
-fn a_call_made_before_any_tab_waits_for_the_one_that_it_summons() {
+fn a_call_made_before_any_tab_waits_for_the_one_that_it_attracts() {
     let world = World::new();
     let mut agent = world.agent();
     let id = agent.start("write", json!({}));

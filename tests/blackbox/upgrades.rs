@@ -151,7 +151,7 @@ fn resume(world: &World, checkpoint: &[u8]) -> (Value, Value) {
         Frame::Unknown,
         Frame::Line {
             seq: 9,
-            sightings: 1,
+            times_seen: 1,
             text: br#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#,
         },
     ] {

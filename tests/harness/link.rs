@@ -15,10 +15,10 @@ pub fn call_line(id: u64, name: &str) -> Value {
 /// An agent's line as a shim frames it.
 pub fn line_frame(seq: u64, message: &Value) -> Vec<u8> {
     let line = message.to_string();
-    let (sightings, text) = (0, line.as_bytes());
+    let (times_seen, text) = (0, line.as_bytes());
     Frame::Line {
         seq,
-        sightings,
+        times_seen,
         text,
     }
     .encode()

@@ -43,7 +43,7 @@ pub fn agent_lines(data: &[u8]) {
         for frame in [
             Frame::Line {
                 seq: 2 * seq,
-                sightings: 0,
+                times_seen: 0,
                 text,
             },
             Frame::Clipped {
@@ -87,7 +87,7 @@ pub fn tab_message(data: &[u8]) {
                 engine,
                 Frame::Line {
                     seq,
-                    sightings: 0,
+                    times_seen: 0,
                     text: line.to_string().as_bytes(),
                 },
             );
@@ -239,7 +239,7 @@ fn engine_with_session(ports: u16) -> Engine {
 
 fn open_tab(engine: &mut Engine, kind: &'static str, socket: SocketId, origin: &str) {
     let request = PageRequest {
-        is_vouched: false,
+        is_extension: false,
         kind,
         port: 1,
         origin: origin.parse().expect("an origin"),

@@ -1,4 +1,4 @@
-//! Who may reach what, and what they may run there. The router and the adapters ask here, and decide none of it themselves.
+//! Who may reach what, and what they may run there.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;

@@ -139,7 +139,7 @@ async fn run(
     signal: &mut impl AsyncFnMut() -> bool,
 ) {
     let (sender, mut checks) = mpsc::channel(1);
-    spawn_local(keep_house(broker.clone(), mode, sender));
+    spawn_local(run_chores(broker.clone(), mode, sender));
     loop {
         let is_drained = broker.ask(|engine, now| engine.is_drained(now));
         tokio::select! {
@@ -161,7 +161,7 @@ async fn run(
 }
 
 /// Does the chores that recur, and passes on how the broker's files stand.
-async fn keep_house(broker: Rc<Broker>, mode: Mode, checks: mpsc::Sender<Files>) {
+async fn run_chores(broker: Rc<Broker>, mode: Mode, checks: mpsc::Sender<Files>) {
     let (mut decided, mut prune_at) = ((None, false), Duration::ZERO);
     loop {
         let (home, now) = (broker.home.clone(), broker.ask(|_, now| now.elapsed));

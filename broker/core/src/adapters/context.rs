@@ -101,24 +101,24 @@ impl Context<'_> {
         hex
     }
 
-    /// Whether a page is allowed by name, trusted as a dev server's, or vouched for and not denied.
-    fn lets_in(&self, origin: &Origin, served: &Served, is_vouched: bool) -> bool {
+    /// Whether a page is allowed by name, trusted as a dev server's, or connected in the extension and not denied.
+    fn lets_in(&self, origin: &Origin, served: &Served, is_extension: bool) -> bool {
         let policy = self.state.router.policy();
         self.state.router.approves(origin)
             || served.may_be_dev_server() && policy.may_trust(origin)
-            || is_vouched && policy.takes_from_extension(origin)
+            || is_extension && policy.takes_from_extension(origin)
     }
 
     /// The same for a page that is connected.
     pub fn lets_stay(&self, id: SocketId) -> bool {
         let socket = self.socket(id);
-        self.lets_in(&socket.origin, &socket.served, socket.is_vouched)
+        self.lets_in(&socket.origin, &socket.served, socket.is_extension)
     }
 
     /// The same for a page that has yet to say which load it is. Its server may have stopped since that began.
     pub fn lets_connect(&self, request: &PageRequest) -> bool {
         let origin = &request.origin;
-        self.lets_in(origin, &request.served, request.is_vouched)
+        self.lets_in(origin, &request.served, request.is_extension)
             || self.state.router.policy().may_trust(origin) && self.state.loads.may_return(origin)
     }
 
@@ -147,7 +147,7 @@ impl Context<'_> {
             origin: request.origin,
             port: request.port,
             served: request.served,
-            is_vouched: request.is_vouched,
+            is_extension: request.is_extension,
             provider: None,
             is_original: true,
             instance: None,
@@ -299,7 +299,7 @@ impl Context<'_> {
             self.state
                 .sockets
                 .get_mut(&id)
-                .filter(|socket| !socket.is_vouched),
+                .filter(|socket| !socket.is_extension),
         ) else {
             return Ok(());
         };

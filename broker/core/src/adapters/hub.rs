@@ -363,7 +363,7 @@ fn offer_of(socket: &Socket, message: &Register, about: About, tools: Vetted) ->
     let app = app_of(socket, about.name.clone());
     let id = digest(&[origin.as_str(), app.name(), &message.tab]);
     let mut offer = Offer::new(KIND, id.as_str().into(), app, TRAITS);
-    if socket.is_vouched {
+    if socket.is_extension {
         offer.kind = EXTENSION_KIND;
         offer.changes = message.changes.0.unwrap_or(Action::Ask);
     }
@@ -372,7 +372,7 @@ fn offer_of(socket: &Socket, message: &Register, about: About, tools: Vetted) ->
 
 /// A site of the extension has no say in its name.
 fn app_of(socket: &Socket, name: Option<String>) -> App {
-    match socket.is_vouched {
+    match socket.is_extension {
         true => App::Extension(socket.origin.clone()),
         false => App::of_site(&socket.origin, name),
     }
@@ -405,7 +405,7 @@ fn is_twin(cx: &mut Context, id: &ProviderId, message: &Register) -> bool {
         return false;
     }
     // The extension has each tab's id from the browser, so no duplicate gets it.
-    if holder.is_vouched || holder.instance == message.after.0 {
+    if holder.is_extension || holder.instance == message.after.0 {
         cx.close_socket(other, Leaving::Unloaded);
         return false;
     }
@@ -443,7 +443,7 @@ fn describe(cx: &Context, socket: SocketId, id: SessionId) -> Option<ToPage<'sta
         .router()
         .session(id)
         .filter(|session| !session.link.hello.flags.cli && is_visible(cx, socket, id))?;
-    let project = session.project().filter(|_| cx.socket(socket).is_vouched);
+    let project = session.project().filter(|_| cx.socket(socket).is_extension);
     Some(ToPage::Session {
         project: project.map(|project| project.root.clone()),
         session: session.view(),

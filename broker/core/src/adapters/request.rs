@@ -13,7 +13,7 @@ pub struct PageRequest {
     /// Where a page of that origin comes from now.
     pub served: Served,
     /// It comes from the paired extension, which has the origin from the browser.
-    pub is_vouched: bool,
+    pub is_extension: bool,
     pub purpose: Purpose,
 }
 

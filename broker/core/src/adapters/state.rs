@@ -47,7 +47,7 @@ pub struct Socket {
     /// Where its page comes from: what had the port when it connected, until its load is known.
     pub served: Served,
     /// The extension speaks on it, for a site that the person has connected there.
-    pub is_vouched: bool,
+    pub is_extension: bool,
     /// The provider that it serves. What a socket without one reports does not count.
     pub provider: Option<ProviderId>,
     /// No earlier connection had its provider's id, so it can't be a duplicate of that tab.

@@ -55,10 +55,10 @@ impl Engine {
         let frame = Frame::decode(&body);
         if let Ok(Frame::Line {
             seq,
-            sightings,
+            times_seen,
             text,
         }) = frame
-            && self.must_wait(id, seq, sightings > 0, text)
+            && self.must_wait(id, seq, times_seen > 0, text)
         {
             self.searching.insert(id);
             return false;
@@ -74,13 +74,13 @@ impl Engine {
         match frame {
             Ok(Frame::Line {
                 seq,
-                sightings,
+                times_seen,
                 text,
             }) => {
                 session.link.actions = session
                     .link
                     .conversation
-                    .receive(seq, sightings, text)
+                    .receive(seq, times_seen, text)
                     .into()
             }
             Ok(Frame::Clipped { seq, ends }) => {
@@ -158,7 +158,7 @@ impl Engine {
                 self.start_call(id, reply, request, retry);
             }
             Action::List(reply) => {
-                let listing = self.listing(id, Router::list);
+                let listing = self.listing(id, Router::list_for_agent);
                 if let Some(session) = self.state.router.session_mut(id) {
                     session
                         .link

@@ -192,7 +192,9 @@ impl Tabs {
             .values()
             .filter(|socket| !socket.served.may_be_dev_server() && socket.kind != ON_SESSION_PORTS);
         let unplaced = unplaced
-            .filter(|socket| !socket.is_vouched && state.router.policy().may_trust(&socket.origin))
+            .filter(|socket| {
+                !socket.is_extension && state.router.policy().may_trust(&socket.origin)
+            })
             .map(|socket| (&socket.origin, false));
         refused
             .chain(unplaced)

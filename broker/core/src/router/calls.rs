@@ -91,7 +91,7 @@ impl<C> Call<C> {
     }
 
     /// It waits, and no tab has been found to be the one that it is for.
-    pub fn is_aimless(&self) -> bool {
+    pub fn has_no_tab(&self) -> bool {
         self.is_waiting() && self.target().is_none()
     }
 
@@ -147,13 +147,15 @@ impl<L, C: Debug> Router<L, C> {
 
     /// It counts as a running change, so a broker that is leaving waits for it.
     pub(super) fn hold(&mut self, id: CallId, caller: C) {
-        let (Some(session), Some(args)) = (self.sessions.get_mut(&id.session), Args::new(None))
-        else {
+        let Some(session) = self.sessions.get_mut(&id.session) else {
             return;
         };
         let request = Request {
             seen: true,
-            ..Request::new(String::new(), args)
+            ..Request::new(
+                String::new(),
+                Args::new(None).expect("no arguments are valid"),
+            )
         };
         session.calls += 1;
         session.call_bytes += request.size();

@@ -1,5 +1,6 @@
 //! A session's tab of each app, and who chose it.
 
+use std::mem::discriminant;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
@@ -54,6 +55,11 @@ pub(super) struct Claim {
 }
 
 impl Choice {
+    /// Whether the two have the same tab and the same kind of chooser.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.tab == other.tab && discriminant(&self.by) == discriminant(&other.by)
+    }
+
     pub fn is_persons(&self) -> bool {
         matches!(self.by, Chooser::Person(_))
     }

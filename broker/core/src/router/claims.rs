@@ -69,7 +69,7 @@ impl<L, C: Debug> Router<L, C> {
         };
         let names = before.clone().ceded(&app, &offer.tools, is_unused);
         let choice = Choice {
-            since: session.last_line + 1,
+            since: session.last_line.saturating_add(1),
             by: Chooser::Person(Claim {
                 offered_as: offer.app.clone(),
                 origin: offer.origin.clone(),

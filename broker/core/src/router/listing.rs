@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use super::names::{Contribution, Listed, Meaning, Names, is_page_tool};
+use super::names::{Contribution, Listed, Meaning, Names, is_page_tool, page_tool_owners};
 use super::*;
 use crate::tool::{Tools, find};
 
@@ -42,16 +42,11 @@ impl List {
         self.apps().any(|app| app.is_own())
     }
 
-    /// The apps that a page tool's name may mean: those that have it, of the session's own project if any is listed.
+    /// The apps that a page tool's name may mean.
     pub(super) fn owners_of(&self, tool: &str) -> BTreeSet<&Rc<App>> {
-        let has_own = self.has_own_app();
-        let is_owner =
-            |it: &&Contribution| it.app.is_own() == has_own && find(&it.tools, tool).is_some();
-        self.contributions
-            .iter()
-            .filter(is_owner)
-            .map(|it| &it.app)
-            .collect()
+        let owners =
+            page_tool_owners(&self.contributions).filter(|it| find(&it.tools, tool).is_some());
+        owners.map(|it| &it.app).collect()
     }
 }
 
@@ -68,6 +63,14 @@ impl<L, C: Debug> Router<L, C> {
             self.emit(Effect::Save(id));
         }
         list
+    }
+
+    /// The same, for the agent's own request. It knows today's names from then on.
+    pub fn list_for_agent(&mut self, id: SessionId) -> Rc<List> {
+        if let Some(session) = self.sessions.get_mut(&id) {
+            session.list_is_unsaved |= std::mem::take(&mut session.has_lost_names);
+        }
+        self.list(id)
     }
 
     /// The list that the session gets when it next asks. Until then there is nothing to save.
@@ -165,12 +168,15 @@ impl<L, C: Debug> Router<L, C> {
     /// checkout, and from the apps of a project that the session has left.
     fn names_for(&self, session: &Session<L>, tabs: &[(&Provider, View)]) -> Rc<Names> {
         let mut names = session.names.clone();
+        let claimed = session.choices.claim().map(|(choice, _)| &*choice.app);
         for (tab, View { app, .. }) in tabs.iter().filter(|(_, view)| view.app.is_own()) {
             let is_namesake = |offer: &Offer| offer.name_in_project() == Some(app.name());
             let yields = |holder: &App| match holder {
                 App::Own(_) => {
                     session.has_moved && tabs.iter().all(|(_, view)| *view.app != *holder)
                 }
+                // The person has given the session that app.
+                _ if session.scope.names(holder) || claimed == Some(holder) => false,
                 _ => self
                     .providers()
                     .any(|other| *other.offer.app == *holder && is_namesake(&other.offer)),

@@ -1,7 +1,8 @@
 //! Which provider gets which call: a state machine that is fed events and the time, and gives back
 //! effects and its next deadline.
 //!
-//! It never asks what kind a provider is, only for its [`Traits`] and how the policy lets a session see it.
+//! It goes by a provider's [`Traits`], and by how the policy lets a session see it. The only kind that
+//! it knows of is the one whose pages scan for sessions.
 
 mod calls;
 mod cancels;

@@ -27,6 +27,12 @@ pub(super) fn is_page_tool(name: &str) -> bool {
     matches!(name, "page_console" | "page_text")
 }
 
+/// Those whose page tools count: the session's own project's, if there are any.
+pub(super) fn page_tool_owners(all: &[Contribution]) -> impl Iterator<Item = &Contribution> {
+    let has_own = all.iter().any(|it| it.app.is_own());
+    all.iter().filter(move |it| it.app.is_own() == has_own)
+}
+
 /// What a name stands for: an app, and that app's own name for the tool.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Meaning {
@@ -174,35 +180,20 @@ impl Names {
 
     /// Lists each app's tools once, and names those that are new to the session.
     pub fn assign(&mut self, contributions: &[Contribution], reserved: &[Rc<str>]) -> Vec<Listed> {
-        let (mut tools, mut page_tools) = (IndexMap::new(), IndexMap::new());
-        let has_own = contributions.iter().any(|it| it.app.is_own());
-        for Contribution {
-            app,
-            traits,
-            tools: offered,
-        } in contributions
-        {
-            for tool in offered.iter() {
-                let meaning = Meaning {
-                    app: app.clone(),
-                    tool: tool.name.clone(),
-                };
-                if !is_page_tool(&tool.name) {
-                    tools.entry(meaning).or_insert((tool, *traits));
-                } else if app.is_own() == has_own {
-                    page_tools.entry(&tool.name).or_insert_with(|| Listed {
-                        name: tool.name.clone(),
-                        app: app.clone(),
-                        traits: *traits,
-                        tool: tool.clone(),
-                        collides: false,
-                    });
-                }
+        let mut tools = IndexMap::new();
+        for it in contributions {
+            for tool in it.tools.iter().filter(|tool| !is_page_tool(&tool.name)) {
+                tools
+                    .entry(Meaning {
+                        app: it.app.clone(),
+                        tool: tool.name.clone(),
+                    })
+                    .or_insert((tool, it.traits));
             }
         }
+        let mut named: HashMap<Meaning, Rc<str>> = HashMap::new();
 
         // After a claim a tool can have two names, and the shorter is the one without a prefix.
-        let mut named: HashMap<Meaning, Rc<str>> = HashMap::new();
         for (name, meaning) in &self.meanings {
             if name.len() <= self.longest()
                 && named
@@ -238,7 +229,18 @@ impl Names {
         }
         // Apps are sorted, as the order in which they reconnect must not change the list.
         list.sort_by(|a, b| a.app.cmp(&b.app));
-        list.extend(page_tools.into_values());
+        let mut seen = HashSet::new();
+        for it in page_tool_owners(contributions) {
+            let is_new =
+                |tool: &&Rc<Tool>| is_page_tool(&tool.name) && seen.insert(tool.name.clone());
+            list.extend(it.tools.iter().filter(is_new).map(|tool| Listed {
+                name: tool.name.clone(),
+                app: it.app.clone(),
+                traits: it.traits,
+                tool: tool.clone(),
+                collides: false,
+            }));
+        }
         list
     }
 

@@ -1,6 +1,6 @@
 //! Which tab a call reaches: its name gives an app, and the session's choice gives the tab of that app.
 //!
-//! Nothing here looks at the time. If no tab is found, `waiting` says whether one is expected.
+//! If no tab is found, `waiting` says whether one is expected.
 
 use super::choices::{Choice, Chooser};
 use super::names::{Meaning, is_page_tool};
@@ -70,10 +70,15 @@ impl<L, C: Debug> Router<L, C> {
         if !is_page_tool(name) {
             return session.names.meaning(&session.list.entries, name);
         }
-        let (list, owners) = (&session.list, session.list.owners_of(name));
+        let (list, mut owners) = (&session.list, session.list.owners_of(name));
+        let returning = self.returning_own_apps(session);
+        if !returning.is_empty() {
+            owners = returning;
+        }
+        let has_own = list.has_own_app() || owners.iter().any(|app| app.is_own());
         let had_it = |app: &Rc<App>| match self.known.get(app) {
             _ if list.has_app(app) => false,
-            Some(known) => !list.has_own_app() && find(&known.tools, name).is_some(),
+            Some(known) => !has_own && find(&known.tools, name).is_some(),
             None => app.is_own(),
         };
         let mut worked_in = session.choices.iter().rev().map(|choice| &choice.app);
@@ -104,9 +109,8 @@ impl<L, C: Debug> Router<L, C> {
         if self.scans(app) && self.could_be_claimed(session) {
             return Err(Miss::Claim);
         }
-        let is_forgetful = session.choices.are_incomplete;
         // The name may have been shown for the other app.
-        if is_forgetful && aim.listed.is_some_and(|listed| listed.collides) {
+        if session.has_lost_names && aim.listed.is_some_and(|listed| listed.collides) {
             return Err(Miss::Final(Cause::Forgotten));
         }
         if let Some(Choice { tab, .. }) = self.standing_choice(session, app) {
@@ -121,7 +125,7 @@ impl<L, C: Debug> Router<L, C> {
             (None, _) => Err(Miss::App(app)),
             (Some(_), Some(_)) => Err(Miss::Final(Cause::Ambiguous)),
             _ if self.is_expected(aim, &Miss::Twin(app)) => Err(Miss::Twin(app)),
-            _ if is_forgetful => Err(Miss::Final(Cause::Forgotten)),
+            _ if session.choices.are_incomplete => Err(Miss::Final(Cause::Forgotten)),
             (Some(only), None) => Ok(&only.offer.id),
         }
     }
@@ -195,36 +199,30 @@ impl<L, C: Debug> Router<L, C> {
             return;
         };
         let (old, is_followed) = (session.choices.of(&app), provider.offer.traits.followed);
-        let since = old.map_or(0, |old| old.since);
-        let chooses = (is_named || is_followed) && since <= id.line;
-        let is_free = chooses || self.standing_choice(session, &app).is_none();
-        let mut choice = Choice {
-            is_unannounced: !chooses && old.is_some(),
-            by: if chooses {
-                Chooser::Agent
-            } else {
-                Chooser::Nobody
-            },
-            since: if chooses { id.line } else { since },
+        let chooses = (is_named || is_followed) && old.is_none_or(|old| old.since <= id.line);
+        let new = |by, since, is_unannounced| Choice {
+            app: app.clone(),
             tab: tab.clone(),
-            app,
+            by,
+            since,
+            is_unannounced,
         };
-        let is_news = match old {
-            Some(old) if old.tab == *tab => {
-                let is_first_named = chooses && matches!(old.by, Chooser::Nobody);
-                if !is_first_named {
-                    (choice.by, choice.is_unannounced) = (old.by.clone(), old.is_unannounced);
-                }
-                // The order of the choices says which app the page tools mean.
-                is_first_named || !session.choices.is_latest(old)
-            }
-            _ if !is_free => return,
-            Some(old) if old.is_persons() => {
-                self.end_claim(id.session);
-                true
-            }
-            _ => true,
+        let choice = match old {
+            Some(old) if old.tab == *tab && (old.is_persons() || !chooses) => old.clone(),
+            _ if chooses => new(Chooser::Agent, id.line, false),
+            _ if self.standing_choice(session, &app).is_some() => return,
+            _ => new(
+                Chooser::Nobody,
+                old.map_or(0, |old| old.since),
+                old.is_some(),
+            ),
         };
+        // The order of the choices is saved too, as it says which app the page tools mean.
+        let is_news =
+            old.is_none_or(|old| !old.is_like(&choice) || !session.choices.is_latest(old));
+        if old.is_some_and(Choice::is_persons) && !choice.is_persons() {
+            self.end_claim(id.session);
+        }
         (self.sessions.entry(id.session)).and_modify(|session| session.choices.set(choice));
         if is_news {
             self.emit(Effect::Save(id.session));

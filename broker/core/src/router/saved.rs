@@ -23,6 +23,7 @@ pub struct Saved {
     listed: BTreeSet<Rc<App>>,
     own_names: OwnNames,
     renamed: Vec<Renamed>,
+    has_lost_names: bool,
     /// The tabs that the calls under way are bound to.
     bound: BTreeMap<CallId, ProviderId>,
     /// Cancels that their tabs may not have heard.
@@ -36,6 +37,7 @@ impl Saved {
     /// Notes that some of it could not be read. The session then refuses where it would have to guess.
     pub fn mark_incomplete(&mut self) {
         self.choices.are_incomplete = true;
+        self.has_lost_names = true;
     }
 
     /// Gives its calls the id that their session has here. A session has another on each machine,
@@ -82,6 +84,7 @@ impl<L, C: Debug> Router<L, C> {
             listed: listed.cloned().collect(),
             own_names,
             renamed,
+            has_lost_names: session.has_lost_names,
             bound: self.bound_calls(id).collect(),
             cancels: cancels.take(MAX_CANCELS).cloned().collect(),
             consents: session.consents.clone(),
@@ -109,6 +112,7 @@ impl<L, C: Debug> Router<L, C> {
         {
             claim.tools = known.tools.clone();
         }
+        session.has_lost_names = saved.has_lost_names;
         session.consents = saved.consents;
         session.names = Names::restore(&saved.own_names, &saved.renamed).into();
         for (call, provider) in saved.cancels.iter().rev() {

@@ -24,6 +24,8 @@ pub struct Session<L> {
     /// What the person has allowed it for the rest of its life, the latest first.
     pub(super) consents: Vec<Consent>,
     pub(super) names: Rc<Names>,
+    /// Its agent may be going by names that an earlier broker showed it, and that this one does not know.
+    pub(super) has_lost_names: bool,
     /// It has gone from one project to another.
     pub(super) has_moved: bool,
     /// The line of its latest call.
@@ -64,6 +66,7 @@ impl<L> Session<L> {
             choices: Choices::default(),
             consents: Vec::new(),
             names: Rc::default(),
+            has_lost_names: false,
             has_moved: false,
             last_line: 0,
             last_change: None,
@@ -182,7 +185,7 @@ impl<L, C: Debug> Router<L, C> {
             return self.touch_list(id, false);
         }
         session.has_moved = true;
-        for call in self.calls_where(|call| call.is_aimless()) {
+        for call in self.calls_where(|call| call.has_no_tab()) {
             if call.session == id {
                 self.fail(call, Cause::Rebound);
             }

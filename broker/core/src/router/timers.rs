@@ -1,4 +1,4 @@
-//! When the router must look at something again. A timer is never state: what it is for keeps its own times.
+//! When the router must look at something again. No route depends on whether a timer runs.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;

@@ -1,6 +1,9 @@
 //! For a call that no tab can take now: is a tab expected, and until when? If none is, why it is refused.
 
+use std::collections::BTreeSet;
+
 use super::routing::{Aim, Miss, Route};
+use super::sessions::Resumed;
 use super::*;
 use crate::tool::find;
 
@@ -28,6 +31,16 @@ pub(super) struct Expected {
     registering: Duration,
     /// Until when a page is scanning for a session to claim.
     scanning: Duration,
+}
+
+impl Expected {
+    /// Until when some page is on its way in.
+    fn any_page(&self) -> Duration {
+        match self.look_ups {
+            0 => self.registering,
+            _ => WHOLE_GRACE,
+        }
+    }
 }
 
 impl<L, C: Debug> Router<L, C> {
@@ -77,16 +90,14 @@ impl<L, C: Debug> Router<L, C> {
     /// Until when a tab may come that would take the call, or would change which tab does.
     fn expected_until(&self, aim: &Aim<L>, miss: &Miss) -> Duration {
         let (session, expected) = (aim.session, &self.expected);
-        let any_page = match expected.look_ups {
-            0 => expected.registering,
-            _ => WHOLE_GRACE,
-        };
+        let any_page = expected.any_page();
         let until = match *miss {
             Miss::Twin(app) => {
                 let away = self.tabs_of(session.id, app).map(|tab| match tab.presence {
                     Presence::Away { since } => since + RELOAD,
                     Presence::Open { .. } | Presence::Closed { .. } => NEVER,
                 });
+                let any_page = session.resumed.as_ref().map_or(NEVER, |_| any_page);
                 away.fold(any_page.max(expected.returning), Duration::max)
             }
             // This broker only stands in for another computer's, until their link is back.
@@ -130,6 +141,17 @@ impl<L, C: Debug> Router<L, C> {
             },
         };
         until.min(aim.deadline)
+    }
+
+    /// The apps of its own project that a session listed under the last broker, while none is back and they are expected.
+    pub(super) fn returning_own_apps<'a>(&self, session: &'a Session<L>) -> BTreeSet<&'a Rc<App>> {
+        let is_expected =
+            |it: &&Resumed| self.now.elapsed < (it.at + RELOAD).max(self.expected.any_page());
+        let resumed = session.resumed.iter().filter(is_expected);
+        let listed = resumed.flat_map(|it| &it.listed);
+        listed
+            .filter(|app| app.is_own() && !session.list.has_own_app())
+            .collect()
     }
 
     /// When a tab that is not open left, unless it has been given up. One that claims the session never is.
@@ -183,7 +205,9 @@ impl<L, C: Debug> Router<L, C> {
     /// Whether the session listed an app under the last broker of whose tools this one knows nothing.
     fn awaits_unknown_app(&self, session: &Session<L>) -> bool {
         let mut listed = session.resumed.iter().flat_map(|resumed| &resumed.listed);
-        listed.any(|app| !self.known.contains_key(app) && !session.names.knows(app))
+        listed.any(|app| {
+            !self.known.contains_key(app) && !session.names.knows(app) && !session.list.has_app(app)
+        })
     }
 
     /// Whether a call to an unknown tool may be what makes a scanning page claim the session.
@@ -240,10 +264,10 @@ impl<L, C: Debug> Router<L, C> {
             projects.is_some_and(|(own, its)| own.owns(its) || own.is_sibling(its))
                 && find(&known.tools, aim.name).is_some()
         };
-        let has_only_that_hope = self.policy.expects_own_tab(&session.scope)
+        let expects_no_other = self.policy.expects_own_tab(&session.scope)
             && self.reach(session.id).is_empty()
             && !self.suggests_scanner(aim);
-        let is_own_tool = has_only_that_hope || self.known.values().any(is_of_repository);
+        let is_own_tool = expects_no_other || self.known.values().any(is_of_repository);
         match is_own_tool && !session.list.has_own_app() {
             true => Cause::NoOwnTab(None),
             false => Cause::UnknownTool,

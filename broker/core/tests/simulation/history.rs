@@ -302,6 +302,18 @@ impl History {
             }
             self.world.knock(number, port, true);
         }
+        let is_linked = |id| {
+            self.world
+                .shims
+                .get(&id)
+                .is_some_and(|shim| shim.linked_at.is_some())
+        };
+        if kind == Kind::Rawgrid
+            && matches!(self.world.pages[&number].choice, Choice::One(id) if !is_linked(id))
+        {
+            // It would only wait there for its session.
+            self.world.hang_up(number, Leaving::Dropped);
+        }
         if self.world.page(number).socket.is_some() {
             self.world.register(number, takeover);
         }

@@ -32,7 +32,7 @@ pub struct Shim {
     pub questions: Vec<Question>,
     /// Those that the person said yes to, and whether for the rest of the session.
     agreed: Vec<(Question, bool)>,
-    /// The unsettled lines, each with its sightings.
+    /// The unsettled lines, each with how many brokers may have seen it.
     lines: BTreeMap<Seq, (String, u8)>,
     last: Seq,
     /// The present link has carried every line up to this one.
@@ -206,11 +206,11 @@ impl Shim {
     pub fn take_unsent(&mut self) -> Vec<Bytes> {
         let mut bodies = Vec::new();
         if self.linked_at.is_some() {
-            for (&seq, &(ref text, sightings)) in self.lines.range(self.sent + 1..) {
-                trace!("{} > {text}, with {sightings} sightings", self.id);
+            for (&seq, &(ref text, times_seen)) in self.lines.range(self.sent + 1..) {
+                trace!("{} > {text}, seen {times_seen} times", self.id);
                 let frame = Frame::Line {
                     seq,
-                    sightings,
+                    times_seen,
                     text: text.as_bytes(),
                 };
                 bodies.push(Bytes::from(frame.encode()).slice(4..));
@@ -222,10 +222,10 @@ impl Shim {
 
     /// Without a farewell, the broker may have acted on any line that was sent to it.
     pub fn lose_link(&mut self, farewell: Option<Farewell>) {
-        for (seq, (_, sightings)) in self.lines.range_mut(..=self.sent) {
-            *sightings = match &farewell {
-                Some(farewell) => (*sightings).max(farewell.seen.contains(seq).into()),
-                None => *sightings + 1,
+        for (seq, (_, times_seen)) in self.lines.range_mut(..=self.sent) {
+            *times_seen = match &farewell {
+                Some(farewell) => (*times_seen).max(farewell.seen.contains(seq).into()),
+                None => *times_seen + 1,
             };
         }
         (self.linked_at, self.sent) = (None, 0);

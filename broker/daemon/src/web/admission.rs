@@ -48,7 +48,7 @@ pub async fn serve_extension(broker: Rc<Broker>, port: u16, upgrade: OnUpgrade) 
         port,
         served,
         origin: origin.clone(),
-        is_vouched: true,
+        is_extension: true,
         purpose: Purpose::Socket(id, Private(Vec::new())),
     };
     let admission = broker.admit_page(request, &outbox);

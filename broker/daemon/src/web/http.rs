@@ -153,7 +153,7 @@ async fn respond(
                 port,
                 origin: origin.clone(),
                 served,
-                is_vouched: false,
+                is_extension: false,
                 purpose,
             },
             &outbox,

@@ -25,7 +25,7 @@ impl<L, C: Debug> Router<L, C> {
     }
 
     /// Acts on that check. If it does not pass, the call has ended or waits for the person.
-    pub(super) fn clear(&mut self, id: CallId, wanted: Consent) -> bool {
+    pub(super) fn check_permit(&mut self, id: CallId, wanted: Consent) -> bool {
         let (Some(permit), Some(call)) = (self.permit(id, &wanted), self.calls.get_mut(&id)) else {
             return false;
         };

@@ -90,12 +90,15 @@ impl<L, C: Debug> Router<L, C> {
             self.calls.get_mut(&id)?.bound = Some(tab.clone());
         }
         // A call from an earlier broker does not wait for a tab that will have nothing to say of it.
-        let is_hopeless = in_doubt && certain.is_some_and(|listed| !listed.traits.remembers_calls);
-        Some(if is_hopeless && matches!(route, Route::Wait { .. }) {
-            Route::Refuse(Cause::CutOff)
-        } else {
-            route
-        })
+        let cannot_be_recalled =
+            in_doubt && certain.is_some_and(|listed| !listed.traits.remembers_calls);
+        Some(
+            if cannot_be_recalled && matches!(route, Route::Wait { .. }) {
+                Route::Refuse(Cause::CutOff)
+            } else {
+                route
+            },
+        )
     }
 
     /// A call waits for a tab for one grace at most.
@@ -148,7 +151,7 @@ impl<L, C: Debug> Router<L, C> {
             tab: provider.clone(),
             tool: tool.name.clone(),
         };
-        if is_sent && !self.clear(id, wanted) {
+        if is_sent && !self.check_permit(id, wanted) {
             return;
         }
         let Some(call) = self.calls.get_mut(&id) else {
@@ -208,7 +211,7 @@ impl<L, C: Debug> Router<L, C> {
             let name = &call.request.tool;
             if reads.contains(&call_id) {
                 call.bound.take_if(|bound| Some(&*bound) == loser);
-            } else if !call.repeatable && call.is_aimless() {
+            } else if !call.repeatable && call.has_no_tab() {
                 let meant = before.meaning(&[], name);
                 if meant != names.meaning(&[], name) {
                     rebound.push(call_id);

@@ -102,7 +102,7 @@ impl<L, C: Debug> Router<L, C> {
         match report {
             // A change that may be half done is not broken off, but neither is it told to start.
             Report::Held if may_be_running => self.permit(id, &wanted) == Some(Permit::Yes),
-            _ => self.clear(id, wanted),
+            _ => self.check_permit(id, wanted),
         }
     }
 

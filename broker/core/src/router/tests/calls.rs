@@ -76,8 +76,8 @@ fn a_call_waits_30_s_for_a_claiming_tab_whose_tools_stay_listed_for_good() {
 fn an_unknown_tool_waits_only_while_a_page_could_come_to_claim_the_session() {
     let mut rig = Rig::new();
     let session = rig.session(1);
-    let summons = rig.call(session, "nope");
-    assert_eq!(rig.fails_after(GRACE, summons), (Cause::UnknownTool, false));
+    let first = rig.call(session, "nope");
+    assert_eq!(rig.fails_after(GRACE, first), (Cause::UnknownTool, false));
     rig.tab("tab", PLAIN, None);
     let call = rig.call(session, "nope");
     assert_eq!(rig.failure(call), Some((Cause::UnknownTool, false)));

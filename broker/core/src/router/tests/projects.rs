@@ -150,3 +150,22 @@ fn a_page_tool_does_not_slip_from_one_site_to_another() {
     let call = rig.call(session, "page_text");
     assert_eq!(rig.failure(call), Some((Cause::ClientGone, false)));
 }
+
+#[test]
+fn under_a_new_broker_a_page_tool_waits_for_the_own_tab_though_another_is_back_first() {
+    let (mut old, session) = rig();
+    old.own_page("board", "board");
+    old.page("mail", "mail", Served::Elsewhere);
+    old.answered(session, "edit_mail", None);
+    let location = old.router[session].scope.location.clone().unwrap();
+
+    let (mut new, _) = rig();
+    new.tell(Event::SessionClosed(session));
+    new.resume(session, old.router.save(session));
+    new.tell(Event::Located(session, location));
+    new.page("mail", "mail", Served::Elsewhere);
+    let call = new.call(session, "page_text");
+    new.own_page("board", "board");
+    new.pass(RELOAD);
+    assert_eq!(new.sent_to(call), ["board"]);
+}

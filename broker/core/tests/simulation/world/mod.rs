@@ -190,7 +190,7 @@ impl World {
             port,
             origin: origin(page.origin),
             served: served.unwrap_or_default(),
-            is_vouched: false,
+            is_extension: false,
             purpose,
         };
         trace!(
@@ -212,7 +212,7 @@ impl World {
                 port,
                 origin: origin(from),
                 served: Default::default(),
-                is_vouched: false,
+                is_extension: false,
                 purpose: Purpose::Hello,
             };
             let Admission::Hello(json) = self.engine.admit_page(self.now(), request) else {
