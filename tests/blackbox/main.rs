@@ -15,6 +15,7 @@ mod floods;
 #[cfg(unix)]
 mod hangs;
 mod hub;
+mod lasting;
 mod limits;
 mod opening;
 mod pages;

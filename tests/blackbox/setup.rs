@@ -373,3 +373,55 @@ fn a_link_to_a_file_that_is_not_there_yet_stays_a_link() {
         );
     }
 }
+
+#[test]
+#[cfg(unix)]
+fn settings_and_the_config_stay_the_same_file_and_one_that_is_read_only_is_left_alone() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let world = World::new();
+    let (settings, config) = (
+        world.write("user/.cursor/mcp.json", "{}"),
+        world.home().config,
+    );
+    let edits = [
+        (&settings, ["setup", "cursor"], ["setup", "--remove"]),
+        (&config, ["deny", RAWGRID], ["allow", RAWGRID]),
+    ];
+    for (file, edit, other_edit) in edits {
+        let twin = world.root.join(edit[0]);
+        fs::hard_link(file, &twin).unwrap();
+        for args in [edit, other_edit] {
+            let before = fs::read(file).unwrap();
+            assert!(world.tabmux(&args).ok);
+            assert_ne!(fs::read(file).unwrap(), before);
+            assert_eq!(fs::read(file).unwrap(), fs::read(&twin).unwrap());
+        }
+        fs::set_permissions(file, fs::Permissions::from_mode(0o444)).unwrap();
+        let (before, ran) = (fs::read(file).unwrap(), world.tabmux(&edit));
+        assert!(!ran.ok);
+        assert_has(&(ran.out + &ran.err), "read-only");
+        assert_eq!(fs::read(file).unwrap(), before);
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn run_by_root_it_leaves_a_users_settings_to_that_user() {
+    use std::os::unix::fs::{MetadataExt, chown};
+
+    let world = World::new();
+    let (old, new) = (
+        world.write("user/.cursor/mcp.json", "{}"),
+        world.root.join("user/.gemini/settings.json"),
+    );
+    for path in [&old, &world.root.join("user")] {
+        if chown(path, Some(4321), Some(4321)).is_err() {
+            return eprintln!("skipped, as this needs root");
+        }
+    }
+    assert!(world.tabmux(&["setup", "cursor", "gemini"]).ok);
+    for path in [&old, &new, new.parent().unwrap()] {
+        assert_eq!(path.metadata().unwrap().uid(), 4321, "{path:?}");
+    }
+}

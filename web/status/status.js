@@ -56,7 +56,7 @@ function alerts({ status, overview }) {
     const section = element("section", "fault", heading(title), element("p", "bad", cause), element("p", "dim", upshot));
     return having(section, { id: key, "data-key": key });
   };
-  const meanwhile = `The last good one holds until it is mended${overview.refusesChanges ? ". As it has rules, no change is made meanwhile" : ""}.`;
+  const meanwhile = `The last good one holds until it is mended${overview.refusesChanges ? ". As it may have rules, no change is made meanwhile" : ""}.`;
   return [
     configError && alert("config", "The config is broken", configError, meanwhile),
     broker.outOfFiles && alert("files", "New sessions and pages are refused", broker.outOfFiles),

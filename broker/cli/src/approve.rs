@@ -51,7 +51,7 @@ pub fn run(
             "{origin} is {now} allowed, in {file}. Its pages reach every session, except those in another worktree of their repository."
         )),
         (Some(Source::Site(origin)), Verdict::Deny) => {
-            let groups = Config::load(&home.config)?.policy.groups;
+            let groups = Config::load(home)?.policy.groups;
             let too = match groups.values().any(|group| group.contains(origin)) {
                 true => {
                     " It is one of rawgrid's origins, so md builder can't connect from there either."

@@ -253,14 +253,14 @@ pub fn make_way(home: &Home) -> Result<File> {
 
 /// Installs the service. Live sessions wait for the start lock meanwhile, and then find its broker.
 pub fn install(home: &Home, service: &Service) -> Result<()> {
-    Config::load(&home.config)?;
+    Config::load(home)?;
     let _turn = take_turn(home)?;
     service.install(|| start_and_meet(home).map(drop))
 }
 
 fn replace(home: &Home, old: Option<Control>) -> Result<Control> {
     // A broker that works is not given up for one that can't start.
-    Config::load(&home.config)?;
+    Config::load(home)?;
     if let Some(Err(error)) = old.map(|old| old.retire(false)) {
         end(home, &error.downcast()?)?;
     }

@@ -24,5 +24,10 @@ pub fn run(home: &Home, is_on: bool) -> Result<()> {
         }
         false => "Resumed. Changes follow the rules again.",
     });
+    if let Err(error) = pause::complete(home) {
+        say(format!(
+            "It is saved in one folder only, and ends if that is removed: {error:#}"
+        ));
+    }
     Ok(())
 }

@@ -9,7 +9,7 @@ use super::print::{self, count, say, short_path, table};
 use crate::backoff::Failures;
 use tabmux_core::status::{ProjectView, ProviderStatus, SessionStatus, Status};
 use tabmux_core::text::{label, printable};
-use tabmux_daemon::config::{Config, InForce};
+use tabmux_daemon::config::{Config, FOR_DEFAULTS, InForce};
 use tabmux_daemon::control::{Command, Control};
 use tabmux_daemon::pause;
 use tabmux_daemon::silence::Patience;
@@ -19,9 +19,7 @@ pub const PAUSED: &str = "Paused: no session makes a change until `tabmux resume
 pub fn run(home: &Home, json: bool) -> Result<()> {
     let mut status = fetch(home)?;
     // From the file, as there may be no broker, or one that has not yet seen the last edit.
-    status.config_error = Config::load(&home.config)
-        .err()
-        .map(|error| format!("{error:#}"));
+    status.config_error = Config::load(home).err().map(|error| format!("{error:#}"));
     status.paused |= status.broker.is_none() && pause::is_on(home);
     if json {
         print::json(&status);
@@ -33,7 +31,7 @@ pub fn run(home: &Home, json: bool) -> Result<()> {
     let has_none = status.broker.is_none();
     match (&status.config_error, Failures::recall(home)) {
         (Some(error), _) if has_none && InForce::last_good(home).is_none() => say(format!(
-            "No broker is running, and none can start until the config is mended:\n  {error}"
+            "No broker is running, and none can start until the config is mended:\n  {error}\n{FOR_DEFAULTS}"
         )),
         (None, Some(failures)) if has_none => say(format!(
             "No broker is running, and the last one did not start:\n  {}",
@@ -43,12 +41,12 @@ pub fn run(home: &Home, json: bool) -> Result<()> {
             let has_rules =
                 InForce::load(home).is_ok_and(|now| now.config.policy.unread_rules.is_some());
             let refusal = if has_rules {
-                ", and as it has rules no change is made,"
+                ", and as it may have rules no change is made,"
             } else {
                 ""
             };
             say(format!(
-                "The config is broken, so the last good one holds{refusal} until it is mended:\n  {error}\n"
+                "The config can't be used, so the last good one holds{refusal} until it is mended:\n  {error}\n{FOR_DEFAULTS}\n"
             ));
             show(&status);
         }

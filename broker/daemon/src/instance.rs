@@ -8,9 +8,11 @@ use anyhow::{Context, Result};
 use interprocess::local_socket::tokio::{Listener, Stream, prelude::*};
 use tabmux_proto::home::{BROKER_LOCK, Home};
 
-use crate::{holder, open_files, os, pause};
+use crate::{holder, open_files, os, pause, store};
 
 type Identity = Option<(u64, u64)>;
+/// A file's time, length and identity. The time alone is the same for all files in the Nix store.
+type Version = (Option<SystemTime>, u64, Identity);
 
 /// What only one broker can hold at a time.
 pub struct Instance {
@@ -27,8 +29,8 @@ pub struct Instance {
 pub struct Files {
     lock: Identity,
     socket: Identity,
-    /// When the config was edited, and whether changes are paused.
-    pub decided: (Option<SystemTime>, bool),
+    /// Which version of the config is there, and whether changes are paused.
+    pub decided: (Option<Version>, bool),
 }
 
 impl Files {
@@ -39,7 +41,13 @@ impl Files {
             socket: home.socket().ok().and_then(|socket| os::identity(&socket)),
             decided: (
                 fs::metadata(&home.config)
-                    .and_then(|file| file.modified())
+                    .map(|file| {
+                        (
+                            file.modified().ok(),
+                            file.len(),
+                            os::identity(&store::target(&home.config)),
+                        )
+                    })
                     .ok(),
                 pause::is_on(home),
             ),
@@ -63,6 +71,7 @@ impl Instance {
             })?,
         }
         holder::announce(home);
+        store::remove_unfinished(home);
         let socket = home.socket()?;
         let (listener, bound) = match os::inherited_listener()? {
             Some(listener) => (listener, None),

@@ -11,6 +11,7 @@ pub mod control;
 mod files;
 mod follow;
 pub mod holder;
+pub mod in_place;
 mod instance;
 mod jobs;
 mod link;

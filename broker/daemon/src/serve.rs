@@ -47,7 +47,7 @@ pub fn serve(home: Home, mode: Mode) -> Result<()> {
             Mode::Managed => None,
             Mode::Detached => Some(InForce::load(&home)?),
             // The person is there to mend it, so no earlier one stands in.
-            Mode::Foreground => Config::load(&home.config)
+            Mode::Foreground => Config::load(&home)
                 .and_then(|_| InForce::load(&home))
                 .map(Some)?,
         };

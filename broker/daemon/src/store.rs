@@ -1,8 +1,8 @@
-//! Files that are replaced whole, so that no reader and no crash ever sees half of one.
+//! tabmux's own files. They are replaced whole, so that no reader and no crash ever sees half of one.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,21 +12,29 @@ use tabmux_proto::os::create_private_folder;
 use tempfile::NamedTempFile;
 
 const READER_GONE_WITHIN: Duration = Duration::from_secs(2);
+/// How the name of a file begins while it is being written.
+const UNFINISHED: &str = ".tmp";
+const WRITTEN_WITHIN: Duration = Duration::from_secs(60);
 
 /// Keeps the file's permissions, and writes through a symbolic link. A new file is private.
 pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
     write_whole(path, contents, true)
 }
 
-fn write_whole(path: &Path, contents: &[u8], syncs: bool) -> Result<()> {
+/// Where a path leads, even if nothing is there yet.
+pub(crate) fn target(path: &Path) -> PathBuf {
     let dangling = |_| fs::read_link(path).map(|to| path.with_file_name("").join(to));
-    let target = fs::canonicalize(path)
+    fs::canonicalize(path)
         .or_else(dangling)
-        .unwrap_or_else(|_| path.to_owned());
+        .unwrap_or_else(|_| path.to_owned())
+}
+
+fn write_whole(path: &Path, contents: &[u8], syncs: bool) -> Result<()> {
+    let target = target(path);
     let write = || -> Result<()> {
         let folder = target.parent().context("it has no folder")?;
         create_private_folder(folder)?;
-        let mut file = NamedTempFile::new_in(folder)?;
+        let mut file = NamedTempFile::with_prefix_in(UNFINISHED, folder)?;
         file.write_all(contents)?;
         if let Ok(old) = fs::metadata(&target) {
             file.as_file().set_permissions(old.permissions())?;
@@ -51,6 +59,18 @@ fn persist(mut file: NamedTempFile, target: &Path) -> io::Result<()> {
         thread::sleep(Duration::from_millis(5));
     }
     Ok(())
+}
+
+/// Removes what killed writers left in the state folder.
+pub(crate) fn remove_unfinished(home: &Home) {
+    for file in fs::read_dir(&home.state).into_iter().flatten().flatten() {
+        let age = || file.metadata().ok()?.modified().ok()?.elapsed().ok();
+        if file.file_name().to_string_lossy().starts_with(UNFINISHED)
+            && age() > Some(WRITTEN_WITHIN)
+        {
+            let _ = fs::remove_file(file.path());
+        }
+    }
 }
 
 /// A file's text, unless there is no such file.

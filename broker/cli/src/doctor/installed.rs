@@ -4,7 +4,7 @@ use std::env;
 use std::process::Command;
 
 use tabmux_core::adapters::cellucid;
-use tabmux_daemon::config::{Config, InForce};
+use tabmux_daemon::config::{Config, FOR_DEFAULTS, InForce};
 use tabmux_proto::home::Home;
 use tabmux_proto::{VERSION, is_newer};
 
@@ -19,7 +19,7 @@ const REINSTALL: &str = "Install tabmux and tabmux-shim again, into one folder."
 /// Also gives the config that a new broker would go by.
 pub fn config(home: &Home) -> (Option<Config>, Finding) {
     let path = home.config.display();
-    match Config::load(&home.config) {
+    match Config::load(home) {
         Ok(config) if home.config.exists() => (Some(config), fine("config", path)),
         Ok(config) => (
             Some(config),
@@ -31,10 +31,13 @@ pub fn config(home: &Home) -> (Option<Config>, Finding) {
         Err(error) => {
             let last_good = InForce::last_good(home);
             let remedy = match last_good {
-                Some(_) => "Correct that line. The last good config holds until then.",
-                None => "Correct that line. No new broker starts until then.",
+                Some(_) => "Correct the file. The last good config holds until then.",
+                None => "Correct the file. No new broker starts until then.",
             };
-            (last_good, fault("config", error, remedy))
+            (
+                last_good,
+                fault("config", error, format!("{remedy} {FOR_DEFAULTS}")),
+            )
         }
     }
 }

@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
-use tabmux_daemon::store;
+use tabmux_daemon::{in_place, store};
 use tabmux_proto::home::{HOME_VARIABLE, Home};
 
 use self::agents::Format;
@@ -100,9 +100,9 @@ impl Agent {
         };
         let edited = self.edited(text, new)?;
         match (new, &original) {
-            (None, Some(Some(original))) => store::replace(&file, original.as_bytes())?,
+            (None, Some(Some(original))) => in_place::write(&file, original)?,
             (None, Some(None)) if !file.is_symlink() => store::remove(&file)?,
-            _ => store::replace(&file, edited.as_bytes())?,
+            _ => in_place::write(&file, &edited)?,
         }
         match new.and(original) {
             Some(original) => undo::remember(home, &file, original.as_deref(), &edited),

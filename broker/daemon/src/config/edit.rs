@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use tabmux_core::model::{Origin, Source};
 use tabmux_core::rules::Action;
 use tabmux_proto::home::Home;
 use toml_edit::{Array, DocumentMut, RawString, Value};
 
-use super::{Config, in_force, normal, read, rules};
-use crate::store;
+use super::{Config, FOR_DEFAULTS, LOCK, last_good, normal, read, rules};
+use crate::{in_place, store};
 
 /// What the person says of an origin.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -33,19 +33,20 @@ pub enum Edit {
 /// Makes the edits in one write, so that an origin is never allowed without its rule. Returns
 /// whether that changed the file.
 pub fn record(home: &Home, edits: &[Edit]) -> Result<bool> {
-    let _alone = store::lock(home, "config.lock")?;
-    let before = read(&home.config)?;
+    let _alone = store::lock(home, LOCK)?;
+    let before =
+        read(home).map_err(|error| anyhow!("{error:#}. Mend that first. {FOR_DEFAULTS}"))?;
     let apply = |text: String, edit| {
         Ok::<_, anyhow::Error>(edited(&home.config, &text, edit)?.unwrap_or(text))
     };
     let after = edits.iter().try_fold(before.clone(), apply)?;
-    if after == before {
-        return Ok(false);
+    if after != before {
+        in_place::write(&home.config, &after)?;
     }
-    store::replace(&home.config, after.as_bytes())?;
     // No broker may be running to do so, and a denial must outlast a later typo.
-    in_force::keep(home, &after);
-    Ok(true)
+    last_good::keep(home, &after)
+        .context("the config is saved, but after a typo in it an older one would hold")?;
+    Ok(after != before)
 }
 
 /// `None` if the config says so already.

@@ -1,17 +1,16 @@
 //! The config that a broker goes by. A typo must not cost every session its broker, so a copy of
-//! the last file that was good stands in for one that is broken.
+//! the last file that was good stands in for one that is broken, missing or empty.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use tabmux_proto::home::Home;
 
-use super::{Config, read, rules};
-use crate::{pause, store};
+use super::{Config, last_good, read, rules};
+use crate::pause;
 
-/// In the state folder.
-const LAST_GOOD: &str = "last-good.toml";
 const SAVED_WITHIN: Duration = Duration::from_millis(200);
+const MAX_WAITS: usize = 5;
 
 /// A config, and whether it is what the file says.
 pub struct InForce {
@@ -37,39 +36,39 @@ impl InForce {
         };
         let has_rules = || {
             !config.policy.rules.is_empty()
-                || read(&home.config).map_or(true, |text| rules::may_be_in(&text))
+                || read(home).map_or(true, |text| rules::may_be_in(&text))
         };
         config.policy.unread_rules = error.clone().filter(|_| has_rules());
+        if let Err(error) = pause::complete(home) {
+            tracing::debug!("{error:#}");
+        }
         config.policy.is_paused = pause::is_on(home);
         Ok(Self { config, error })
     }
 
     /// Reads the file, and keeps it if it is good. This blocks.
     fn of_file(home: &Home) -> Result<Config> {
-        let mut text = read(&home.config)?;
-        // An editor empties or moves the file as it saves, and that moment must lift no rule.
-        if text.is_empty() && store::recall(home, LAST_GOOD).is_some_and(|kept| !kept.is_empty()) {
+        let mut text = read(home).ok();
+        let kept = last_good::text(home);
+        // The first half of a file that is being saved may be a good config that lacks the rules.
+        for _ in 0..MAX_WAITS {
+            if kept.is_none() || text == kept {
+                break;
+            }
             std::thread::sleep(SAVED_WITHIN);
-            text = read(&home.config)?;
+            if std::mem::replace(&mut text, read(home).ok()) == text {
+                break;
+            }
         }
+        let text = text.map_or_else(|| read(home), Ok)?;
         let config = Config::parse(&home.config, &text)?;
-        keep(home, &text);
+        if let Err(error) = last_good::keep(home, &text) {
+            tracing::warn!("{error:#}");
+        }
         Ok(config)
     }
 
     pub fn last_good(home: &Home) -> Option<Config> {
-        let text = String::from_utf8(store::recall(home, LAST_GOOD)?).ok()?;
-        Config::parse(&home.config, &text).ok()
-    }
-}
-
-/// Notes the text of a config that is good.
-pub(super) fn keep(home: &Home, text: &str) {
-    if store::recall(home, LAST_GOOD).is_none_or(|kept| kept != text.as_bytes())
-        && home.prepare().is_ok()
-        // With a sync, as a copy that a power cut had emptied would pass for the defaults.
-        && let Err(error) = store::replace(&home.state.join(LAST_GOOD), text.as_bytes())
-    {
-        tracing::warn!("{error:#}");
+        last_good::config(home)
     }
 }

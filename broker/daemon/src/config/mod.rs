@@ -2,6 +2,7 @@
 
 pub mod edit;
 mod in_force;
+mod last_good;
 pub mod rules;
 
 use std::collections::{BTreeSet, HashSet};
@@ -14,10 +15,16 @@ use tabmux_core::adapters::rawgrid;
 use tabmux_core::model::Origin;
 use tabmux_core::policy::Policy;
 use tabmux_core::text::label;
+use tabmux_proto::home::Home;
 use toml_edit::{Document, Item, TomlError};
 
 pub use self::in_force::InForce;
 
+/// In the state folder. Held while the config or the pause is changed.
+pub(crate) const LOCK: &str = "config.lock";
+/// For the person alone. An agent is told the error, but not how to lift the rules.
+pub const FOR_DEFAULTS: &str =
+    "For the defaults, save it with only a comment, such as `# defaults`.";
 const KEYS: &str = "allowed_origins, allow_dev_servers, denied_origins, rawgrid_origins, session_ports, hub_port, relay_ports, \
                     call_timeout_s, reconnect_grace_s, idle_exit_s, heartbeat_s and rules";
 const RAWGRID_ORIGINS: [&str; 3] = [
@@ -70,9 +77,9 @@ impl Default for Config {
 }
 
 impl Config {
-    /// Reads the file, which need not exist.
-    pub fn load(path: &Path) -> Result<Self> {
-        Self::parse(path, &read(path)?)
+    /// Reads the file, which need not exist until it has had a setting.
+    pub fn load(home: &Home) -> Result<Self> {
+        Self::parse(&home.config, &read(home)?)
     }
 
     /// `path` is only named in errors.
@@ -135,9 +142,19 @@ impl Config {
     }
 }
 
-/// The file's text. Having no file is the same as having an empty one.
-fn read(path: &Path) -> Result<String> {
-    Ok(crate::store::read(path)?.unwrap_or_default())
+/// The file's text. A save, a checkout or a full disk can leave it missing or empty for any length of
+/// time, so that means the defaults only where no setting would be lost.
+fn read(home: &Home) -> Result<String> {
+    let text = crate::store::read(&home.config)?;
+    let is_blank = |text: &str| text.trim_start_matches('\u{feff}').trim().is_empty();
+    let is_broken_link = |path: &Path| path.is_symlink() && !path.exists();
+    if text.as_deref().is_none_or(is_blank)
+        && (last_good::had_settings(home) || home.config.ancestors().any(is_broken_link))
+    {
+        let state = text.map_or("missing", |_| "empty");
+        bail!("{} is {state}", home.config.display());
+    }
+    Ok(text.unwrap_or_default())
 }
 
 /// The text of an edited document, with the line ends of the `original`.
