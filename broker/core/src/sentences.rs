@@ -62,6 +62,8 @@ pub const OUTLIVED_BROKERS: &str = "Outcome unknown: the tabmux broker died thre
 so it was given up. Check whether it took effect before you try again.";
 pub const SUCCESSOR: &str = "This ran in another tab than before: the one that this session worked in is gone, and this one has \
 opened since. What was done in the old tab may not be in it.";
+pub const TABS_IN_DOUBT: &str =
+    "These open tabs may be the one, but their project is not known. Tell the person why:";
 pub const NO_VALUE: &str = "Done. The tool gave no value.";
 pub const NO_REASON: &str = "The tool failed, and gave no reason.";
 pub const CONNECT_RAWGRID: &str = "For rawgrid, ask the person to open md builder and click live; it then connects to \

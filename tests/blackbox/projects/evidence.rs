@@ -21,6 +21,7 @@ fn assert_in_doubt(world: &World, title: &str, agent: &mut Agent, why: &str) {
     assert_eq!(agent.offered(), [""; 0]);
     assert_has(&world.tabmux(&["status"]).out, why);
     assert_has(&world.tabmux(&["doctor"]).out, why);
+    assert_has(&agent.status()["inDoubt"].to_string(), why);
 }
 
 fn repository(world: &World, name: &str) -> PathBuf {
@@ -39,7 +40,7 @@ fn leave_record(root: &Path, host: &str, pid: u32) {
 }
 
 #[test]
-fn behind_a_proxy_a_page_has_the_folder_that_its_server_vouches_for_and_never_the_proxys() {
+fn behind_a_proxy_a_page_has_the_folder_that_its_server_proves_and_never_the_proxys() {
     let world = World::with(DEV_SERVERS);
     let ([main, _], [port, inner]) = (worktrees(&world), ports(&world));
     let (shop, portless) = (
@@ -88,7 +89,7 @@ fn a_stated_folder_opens_another_repository_only_on_an_origin_allowed_by_name() 
     for agent in [&mut first, &mut second] {
         assert_in_doubt(&world, "shop", agent, "outside the repository");
         let call = agent.start_in(&id_of(&world, "shop"), "write");
-        agent.error(&call);
+        assert_has(&agent.error(&call), "outside the repository");
     }
     page.assert_no_call();
 

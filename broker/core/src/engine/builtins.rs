@@ -9,12 +9,14 @@ use crate::adapters::{Adapters, State};
 use crate::json::{self, Args, Loose};
 use crate::mcp::builtin::{CLIENT_STATUS, LIST_CLIENT_TOOLS, READ_CLIENT_TOOL};
 use crate::mcp::definitions;
-use crate::model::{ProviderId, SessionId, Source};
+use crate::model::{Origin, ProviderId, SessionId, Source};
 use crate::policy::View;
 use crate::router::{Cause, Failure, Provider, Request};
 use crate::sentences;
 use crate::status::ProjectView;
 use crate::tool::{Tool, ToolResult};
+
+const MAX_IN_DOUBT: usize = 5;
 
 /// The arguments of `call_client_tool` and `list_client_tools`. A misspelt key is refused, as
 /// going on without it would reach another tab, or drop the tool's arguments.
@@ -39,6 +41,8 @@ struct ClientStatus<'a> {
     how_to_connect: Option<String>,
     clients: Vec<Client<'a>>,
     waiting_pages: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    in_doubt: Vec<InDoubt<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     why_no_port: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -67,6 +71,13 @@ struct Client<'a> {
     /// It is another worktree's, and only a call that names it goes there.
     #[serde(rename = "otherWorktree", skip_serializing_if = "std::ops::Not::not")]
     is_sibling: bool,
+}
+
+/// An open tab whose project is not known.
+#[derive(PartialEq, Serialize)]
+struct InDoubt<'a> {
+    origin: &'a Origin,
+    why: &'static str,
 }
 
 impl<'a> Arguments<'a> {
@@ -164,6 +175,23 @@ fn clients(state: &State, id: SessionId) -> impl Iterator<Item = Client<'_>> {
         })
 }
 
+/// Those that may be the session's own.
+fn tabs_in_doubt(state: &State, id: SessionId) -> Vec<InDoubt<'_>> {
+    let (router, mut all) = (&state.router, Vec::new());
+    let (policy, scope) = (router.policy(), &router[id].scope);
+    for Provider { offer, .. } in router.providers().filter(|tab| tab.is_open()) {
+        let (Some(doubt), Some(origin)) = (offer.served.doubt(), &offer.origin) else {
+            continue;
+        };
+        let may_be_its =
+            policy.expects_own_tab(scope) || policy.admits(scope, &offer.app, Some(origin));
+        let why = doubt.sentence();
+        all.extend(Some(InDoubt { origin, why }).filter(|it| may_be_its && !all.contains(it)));
+    }
+    all.truncate(MAX_IN_DOUBT);
+    all
+}
+
 /// How the person connects each kind of provider that the session may use.
 fn advice(state: &mut State, adapters: &Adapters, id: SessionId) -> Vec<String> {
     let scope = &state.router[id].scope;
@@ -202,6 +230,7 @@ fn client_status(state: &mut State, adapters: &Adapters, tabs: &Tabs, id: Sessio
         how_to_connect: (!connected).then(|| sentences::how_to_connect(&advice, waiting_pages)),
         clients,
         waiting_pages,
+        in_doubt: tabs_in_doubt(state, id),
         why_no_port: adapters.rawgrid.why_no_port(id, &session.scope),
         not_attached,
     }))
@@ -272,11 +301,24 @@ pub fn explain(state: &mut State, id: SessionId, failure: &Failure, tool: &str) 
             .filter(|client| client.connected && !client.is_sibling)
             .collect::<Vec<_>>(),
     );
-    sentences::failure(
+    let sentence = sentences::failure(
         failure,
         tool,
         state.router.settings(),
         &open,
         list.entries.iter().map(|entry| &*entry.name),
-    )
+    );
+    let lacks_tab = matches!(
+        failure.cause,
+        Cause::NoOwnTab(_) | Cause::UnknownTool | Cause::ClientGone
+    );
+    let doubts = tabs_in_doubt(state, id);
+    match lacks_tab && !doubts.is_empty() {
+        true => format!(
+            "{sentence} {} {}",
+            sentences::TABS_IN_DOUBT,
+            json::text(&doubts)
+        ),
+        false => sentence,
+    }
 }

@@ -116,7 +116,10 @@ impl Evidence {
         let is_shared = holders
             .iter()
             .any(|holder| matches!(holder, Holder::OtherUser));
-        let is_proven = self.is_proven && self.listeners.is_some() && !is_shared;
+        let is_proven = self.is_proven
+            && !is_shared
+            && !holders.is_empty()
+            && of_port != Served::Doubt(Doubt::SeveralServers);
         let may_serve_it = |holder: &&Holder| matches!(holder, Holder::DevServer(server) if may_serve(&server.project, &stated.project));
         match of_port {
             // Without git, a folder above the server's would reach more sessions than the server does.

@@ -285,6 +285,21 @@ impl<L, C: Debug> Router<L, C> {
         }
     }
 
+    /// An agent that is told of a list without its own tab's tools drops them, so that waits while the tab finds a new broker.
+    pub(super) fn announce(&mut self, id: SessionId) {
+        if self
+            .sessions
+            .get(&id)
+            .is_some_and(|it| it.resumed.is_some())
+        {
+            self.coming_list(id);
+            if !self.returning_own_apps(&self.sessions[&id]).is_empty() {
+                return self.touch_list(id, true);
+            }
+        }
+        self.emit(Effect::Announce(id));
+    }
+
     /// Touches the list of each session that shares this provider. One that is its own, or that a flag names, is told.
     fn touch_lists_with(&mut self, offer: &Offer) {
         let urgency = |Session { id, scope, .. }: &Session<L>| {

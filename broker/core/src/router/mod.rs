@@ -120,7 +120,7 @@ impl<L, C: Debug> Router<L, C> {
                 Some(Timer::Tab(id)) => self.tab_is_due(&id),
                 Some(Timer::Session(id)) => self.session_is_due(id),
                 Some(Timer::Call(id)) => self.call_is_due(id),
-                Some(Timer::Announce(id)) => self.emit(Effect::Announce(id)),
+                Some(Timer::Announce(id)) => self.announce(id),
                 None => {}
             },
         }

@@ -21,7 +21,7 @@ const MAX_SESSIONS: usize = 6;
 const ANNOUNCED_WITHIN: Duration = Duration::from_millis(60);
 
 /// A resumed session's tabs have this long to come back before it is told that they are missing.
-const RESUMING: Duration = Duration::from_millis(2060);
+const RESUMING: Duration = Duration::from_millis(4110);
 
 struct History {
     world: World,

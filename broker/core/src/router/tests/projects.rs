@@ -165,6 +165,14 @@ fn under_a_new_broker_a_page_tool_waits_for_the_own_tab_though_another_is_back_f
     new.tell(Event::Located(session, location));
     new.page("mail", "mail", Served::Elsewhere);
     let call = new.call(session, "page_text");
+    new.ask_status(session);
+    new.effects.clear();
+    new.pass(RELOAD - MOMENT);
+    assert!(
+        !new.effects
+            .iter()
+            .any(|it| matches!(it, Effect::Announce(_)))
+    );
     new.own_page("board", "board");
     new.pass(RELOAD);
     assert_eq!(new.sent_to(call), ["board"]);
