@@ -54,7 +54,7 @@ fn a_stranger_a_null_or_missing_origin_and_a_foreign_host_learn_nothing_on_any_p
 #[test]
 fn rawgrids_origins_may_use_the_session_ports_only() {
     let world = World::new();
-    let mut agent = world.agent();
+    let mut agent = world.agent_with(&["--only", "rawgrid"]);
     assert!(Tab::connect(Kind::Rawgrid, agent.port(), "http://localhost:5173", "tab").is_ok());
     for kind in Kind::SHARED {
         assert_eq!(
@@ -288,5 +288,22 @@ fn a_page_behind_a_forwarded_port_is_let_in_and_its_script_uses_that_port() {
         };
         assert_eq!(get("GET /hello").status, 200);
         assert_has(&get("GET /tabmux.js").body, "const HUB_PORT = 47920;");
+    }
+}
+
+#[test]
+fn a_page_on_vites_port_is_taken_for_rawgrid_only_if_the_person_said_so() {
+    const VITE: &str = "http://localhost:5173";
+    let world = World::new();
+    let mut agent = world.agent();
+    let port = agent.port();
+    let is_let_in = |origin| Tab::connect(Kind::Rawgrid, port, origin, "tab").is_ok();
+    assert!(is_let_in(RAWGRID) && !is_let_in(VITE));
+    assert_eq!(world.status()["waitingOrigins"], json!([VITE]));
+    for config in ["allowed_origins", "rawgrid_origins"] {
+        world.configure(&format!("{config} = [{VITE:?}]"));
+        world.tabmux(&["restart"]);
+        assert_eq!(agent.port(), port);
+        assert!(is_let_in(VITE), "{config}");
     }
 }

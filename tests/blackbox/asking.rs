@@ -268,3 +268,46 @@ fn a_name_that_is_no_unicode_hides_no_argument_from_the_question() {
     let question = agent.notification("elicitation/create");
     assert_has(question["params"]["message"].as_str().unwrap(), "all");
 }
+
+#[test]
+fn a_yes_for_the_session_is_shown_and_ends_with_its_tab_or_a_change_of_its_apps_settings() {
+    type Ending = fn(&World, Tab) -> Tab;
+    let ends: [(Kind, Ending); 4] = [
+        (Kind::Hub, |world, tab| {
+            for action in ["deny", "ask"] {
+                assert!(world.tabmux(&["allow", ORIGIN, "--changes", action]).ok);
+            }
+            tab
+        }),
+        (Kind::Hub, |_, mut tab| {
+            tab.send(json!({ "type": "unregister" }));
+            tab.with_usual_tools()
+        }),
+        (Kind::Hub, |world, tab| {
+            world.tabmux(&["stop"]);
+            let _starts_a_broker = world.agent();
+            tab.reconnect()
+        }),
+        (Kind::Rawgrid, |_, tab| tab.reload()),
+    ];
+    for (kind, end) in ends {
+        let world = World::new();
+        world.tabmux(&["allow", ORIGIN, "--changes", "ask"]);
+        let mut agent = world.shim(&[]).speaking(LATEST);
+        let mut tab = Tab::open(&world, kind, &mut agent);
+        let always = json!({ "action": "accept", "content": { "remember": true } });
+        let id = Asked::new(&mut agent, "write", json!({})).answer(&mut agent, always);
+        tab.assert_serves(&mut agent, &id);
+        assert!(world.tabmux(&["allow", RAWGRID, "--changes", "deny"]).ok);
+        assert_eq!(
+            world.status()["sessions"][0]["approvals"][0]["tool"],
+            "write"
+        );
+        assert_has(&world.tabmux(&["status"]).out, "without asking again");
+
+        let mut tab = end(&world, tab);
+        tab.assert_gets(&mut agent, "read");
+        agent.unread();
+        Asked::new(&mut agent, "write", json!({}));
+    }
+}

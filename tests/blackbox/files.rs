@@ -2,6 +2,11 @@
 
 use crate::harness::*;
 
+fn builder(agent: &mut Agent) -> Tab {
+    let tab = Tab::connect(Kind::Rawgrid, agent.port(), RAWGRID, "builder");
+    tab.unwrap().with_usual_tools()
+}
+
 fn locate(tab: &mut Tab, name: &str, first_line: &str, hint: Value) -> Value {
     tab.send(
         json!({ "type": "locate", "id": "q", "name": name, "firstLine": first_line, "hint": hint }),
@@ -9,7 +14,7 @@ fn locate(tab: &mut Tab, name: &str, first_line: &str, hint: Value) -> Value {
     tab.expect("located")
 }
 
-fn image(tab: &mut Tab, path: impl Into<Value>) -> Value {
+pub fn image(tab: &mut Tab, path: impl Into<Value>) -> Value {
     tab.send(json!({ "type": "read-image", "id": 7, "path": path.into(), "includeData": true }));
     tab.expect("image")
 }
@@ -18,7 +23,7 @@ fn image(tab: &mut Tab, path: impl Into<Value>) -> Value {
 fn locate_finds_the_one_file_with_that_name_and_first_line() {
     let world = World::new();
     let mut agent = world.agent();
-    let mut tab = Tab::open(&world, Kind::Rawgrid, &mut agent);
+    let mut tab = builder(&mut agent);
     let wanted = world.write("project/docs/plan.md", "\u{feff}\r\n  # Plan \r\nmore");
     let other = world.write("project/old/plan.md", "# Old plan");
     for skipped in [".git", "node_modules", "docs/target"] {
@@ -55,7 +60,7 @@ fn locate_finds_the_one_file_with_that_name_and_first_line() {
 fn read_image_gives_pictures_inside_the_project_and_a_reason_for_all_else() {
     let world = World::new();
     let mut agent = world.agent();
-    let mut tab = Tab::open(&world, Kind::Rawgrid, &mut agent);
+    let mut tab = builder(&mut agent);
     let picture = world.write("project/img/Logo.SVG", "<svg/>");
     let expected = json!({ "type": "image", "id": 7, "ok": true, "path": picture, "mime": "image/svg+xml", "size": 6, "data": "PHN2Zy8+" });
     assert_eq!(image(&mut tab, "img/../img/Logo.SVG"), expected);
@@ -94,10 +99,7 @@ fn only_a_claiming_tab_is_answered() {
         other.send(json!({ "type": "read-image", "id": 1, "path": "a.png" }));
         other.sync();
     }
-    assert_eq!(
-        image(&mut Tab::open(&world, Kind::Rawgrid, &mut agent), "a.png")["ok"],
-        true
-    );
+    assert_eq!(image(&mut builder(&mut agent), "a.png")["ok"], true);
     assert!(
         others
             .iter_mut()
@@ -112,7 +114,7 @@ fn links_are_followed_only_while_they_stay_inside_even_if_they_are_being_swapped
 
     let world = World::new();
     let mut agent = world.agent();
-    let mut tab = Tab::open(&world, Kind::Rawgrid, &mut agent);
+    let mut tab = builder(&mut agent);
     let (inside, outside) = (
         world.write("project/img/a.png", "inside"),
         world.write("secret/a.png", "secret"),
@@ -182,7 +184,7 @@ fn a_page_never_reads_in_the_root_and_in_the_home_folder_only_if_the_person_chos
         command.current_dir(folder).env_remove("CLAUDE_PROJECT_DIR");
         command.envs(variable.map(|value| ("CLAUDE_PROJECT_DIR", value)));
         let mut agent = Agent::spawn(&mut command).speaking(LATEST);
-        let mut tab = Tab::open(&world, Kind::Rawgrid, &mut agent);
+        let mut tab = builder(&mut agent);
         let answer = image(&mut tab, json!(picture));
         assert_eq!(answer["ok"], may_read, "{folder:?} {flags:?} {variable:?}");
         let located = locate(&mut tab, "me.png", "", json!(picture));
@@ -204,4 +206,25 @@ fn without_terminal(mut command: std::process::Command) -> std::process::Command
     // SAFETY: `setsid` is one system call, which is safe between fork and exec.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
     command
+}
+
+#[test]
+fn a_page_without_a_project_reads_only_after_a_call_in_either_protocol_and_under_any_broker() {
+    for kind in [Kind::Hub, Kind::Rawgrid] {
+        let world = World::new();
+        world.write("project/a.png", "");
+        let mut agent = world.agent();
+        let (id, tab) = (agent.id(), Tab::open(&world, kind, &mut agent));
+        let mut tab = tab.claiming(&id);
+        assert_has(
+            &image(&mut tab, "a.png").to_string(),
+            "called one of its tools",
+        );
+        tab.assert_gets(&mut agent, "read");
+        assert_eq!(image(&mut tab, "a.png")["ok"], true);
+        world.crash_broker();
+        agent.status();
+        let mut tab = tab.reconnect().claiming(&id);
+        assert_eq!(image(&mut tab, "a.png")["ok"], true);
+    }
 }

@@ -33,6 +33,8 @@ fn a_tab_watches_and_claims_only_the_sessions_that_its_origin_may_reach() {
     let id = mine.id();
     assert_eq!(claim(&mut tab, &id, true)["claim"], id);
     world.write("project/a.png", "");
+    let tool = mine.offered().remove(0);
+    tab.assert_gets(&mut mine, &tool);
     tab.send(json!({ "type": "read-image", "id": 1, "path": "a.png" }));
     assert_eq!(tab.expect("image")["ok"], true);
 

@@ -108,6 +108,17 @@ fn by_frames_that_cost_more_than_their_bytes() {
 }
 
 #[test]
+fn by_forged_checkpoints() {
+    let world = World::new();
+    let _local = world.agent();
+    let names = Vec::from_iter((0..100_000).map(|number| number.to_string()));
+    let forged = json!({ "routing": { "own_names": [[{ "Own": "x" }, names]] } }).to_string();
+    let _others = nearly_fill(&world, "far");
+    let _links = [1, 2].map(|id| world.resume_from("far", id, forged.as_bytes()));
+    eventually("it hangs up", || (hang_ups(&world) > 0).then_some(()));
+}
+
+#[test]
 fn but_what_has_been_answered_and_read_counts_no_longer() {
     let world = World::new();
     let _local = world.agent();

@@ -39,6 +39,10 @@ pub fn answer_to(link: &mut Stream, seq: u64) -> Value {
 impl World {
     /// A session's link as `attach` opens it, on which the test can be a bridge that keeps no rule.
     pub fn link_from(&self, machine: &str, id: u32) -> Result<Stream, String> {
+        self.resume_from(machine, id, b"")
+    }
+
+    pub fn resume_from(&self, machine: &str, id: u32, checkpoint: &[u8]) -> Result<Stream, String> {
         let machine = json!({
             "name": machine, "key": machine, "grants": [], "only": [], "env": {},
             "isReadOnly": false, "trustsAnswers": false,
@@ -50,7 +54,7 @@ impl World {
             id: format!("{id:08x}"),
             ..SessionHello::default()
         };
-        match greet(&link, Some((&hello, b""))).unwrap() {
+        match greet(&link, Some((&hello, checkpoint))).map_err(|error| error.to_string())? {
             Admission::Welcome(_) => Ok(link),
             Admission::Refused { reason, .. } => Err(reason),
         }

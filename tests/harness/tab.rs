@@ -135,6 +135,14 @@ impl Tab {
         self
     }
 
+    pub fn claiming(mut self, session: &str) -> Self {
+        let mut message = self.registration(json!([read_tool("read"), write_tool("write")]));
+        message["claim"] = session.into();
+        self.send(message);
+        self.sync();
+        self
+    }
+
     /// The same page on a new socket, once there is a broker to take it.
     pub fn reconnect(mut self) -> Self {
         let _ = self.socket.close(None);

@@ -2,7 +2,7 @@
 
 /** @import { Filter, Project, Provider, Session, Snapshot, Tool } from "./types.js" */
 import { element, projectOf } from "../dom.js";
-import { ago, badge, code, count, dim, having, heading, line } from "../parts.js";
+import { ago, badge, button, code, count, dim, having, heading, line } from "../parts.js";
 import { linkToSession, linkToTab } from "./anchors.js";
 
 /** @typedef {Project & {machine?: string}} Place */
@@ -27,6 +27,11 @@ function sessionRow(session, tabs, isResting) {
       lastAgentCallAt ? `last call ${ago(lastAgentCallAt)}` : "no call yet",
       isResting ? "connects again when its agent next asks for something" : port !== null && `port ${port}`,
     ),
+    ...(session.approvals ?? []).map((approval) => {
+      const tab = tabs.find(({ id }) => id === approval.tab);
+      const withdraw = button("Withdraw", `Withdraw the approval of ${approval.tool}`, { withdraw: [id, approval] });
+      return element("p", "approval", "Runs ", code(approval.tool), " in ", tab ? linkToTab(tab) : code(approval.tab), " without asking again ", withdraw);
+    }),
   );
   return having(row, { id: `session-${id}`, "data-key": id, tabindex: "-1" });
 }

@@ -4,7 +4,7 @@
  * @typedef {"allow" | "ask" | "deny"} Action
  * @typedef {{path: string, branch: string | null}} Project
  * @typedef {import("../script/api.js").Session & {port: number | null, worksIn: string[], readOnly: boolean,
- *   project: Project | null}} Session
+ *   project: Project | null, approvals?: {tab: string, tool: string}[]}} Session
  * @typedef {{tool: string, withheld: boolean, reason: string}} Problem
  * @typedef {{id: string, app: string, origin: string | null, title: string | null, url: string | null,
  *   connected: boolean, claims: string | null, problems: Problem[], project: Project | null}} Provider

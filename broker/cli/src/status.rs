@@ -7,7 +7,7 @@ use tabmux_proto::{VERSION, is_newer};
 
 use super::print::{self, count, say, short_path, table};
 use crate::backoff::Failures;
-use tabmux_core::status::{ProjectView, ProviderStatus, SessionStatus, Status};
+use tabmux_core::status::{Approval, ProjectView, ProviderStatus, SessionStatus, Status};
 use tabmux_core::text::{label, printable};
 use tabmux_daemon::config::{Config, FOR_DEFAULTS, InForce};
 use tabmux_daemon::control::{Command, Control};
@@ -123,6 +123,14 @@ pub fn show(status: &Status) {
             "PROJECT",
         ];
         table(head, status.sessions.iter().map(session_row));
+    }
+    for session in &status.sessions {
+        for Approval { tab, tool } in &session.approvals {
+            let (id, tool) = (&session.session.id, label(tool, 80));
+            say(printable(&format!(
+                "{id} runs {tool:?} in {tab} without asking again. You can withdraw that in `tabmux open`."
+            )));
+        }
     }
     if !status.resting_sessions.is_empty() {
         say(format!(

@@ -8,6 +8,10 @@ use crate::json::Loose;
 /// Nothing longer can name a file or be its first line, so such a request just finds nothing.
 const MAX_TEXT: usize = 4096;
 
+pub const NOT_CALLED: &str =
+    "This page may read a session's files once that session has called one of its tools.";
+pub const OTHER_PROJECT: &str = "This page may read files only in the project that it is served from, and this session works in another.";
+
 /// A folder that a session's tab might be let read in.
 #[derive(Debug)]
 pub struct Readable {

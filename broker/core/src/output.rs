@@ -36,8 +36,12 @@ pub enum Output {
     FindServers(CallId, Project),
     /// [Prepare](Delivery::prepare) an answer on another thread.
     Prepare(CallId, Private<Delivery>),
-    /// Answer a tab's request from inside the first of these folders that is fit for it.
-    ReadFile(SocketId, Vec<Readable>, Private<FileRequest>),
+    /// Answer a tab's request from inside the first of these folders that is fit for it, or refuse it with this sentence.
+    ReadFile(
+        SocketId,
+        Result<Vec<Readable>, &'static str>,
+        Private<FileRequest>,
+    ),
     /// Replace a file in the state folder.
     Store(&'static str, Private<String>),
     /// Add to the end of a file that has been stored.

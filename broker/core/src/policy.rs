@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use crate::json;
 use crate::model::{App, Location, Machine, Origin, Project, Served, Server, SessionId, Source};
 use crate::offer::Offer;
 use crate::rules::{Action, Ban, Permit, Rule, Subject};
+use crate::text::digest;
 
 /// What the person has decided.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,6 +19,8 @@ pub struct Policy {
     pub allows_dev_servers: bool,
     /// Named sources that every session is granted, each for the pages of some origins.
     pub groups: BTreeMap<String, BTreeSet<Origin>>,
+    /// Members of a group that reach only the sessions whose `--only` names it, unless they are allowed too.
+    pub only_on_request: BTreeSet<Origin>,
     /// The first that matches a call decides it.
     pub rules: Vec<Rule>,
     /// Set while the config has rules and can't be read, so that `rules` may lack what was meant.
@@ -81,6 +85,12 @@ impl Scope {
         self.includes(|family| matches!(family, Source::Named(name) if name == kind))
     }
 
+    /// Whether its own `--only` or its machine's names this.
+    fn asks_for(&self, family: &Source) -> bool {
+        let of_machine = self.machine.iter().flat_map(|machine| &machine.only);
+        self.only.iter().chain(of_machine).any(|it| it == family)
+    }
+
     /// Whether a yes from its agent counts as the person's.
     pub fn trusts_answers(&self) -> bool {
         self.machine.iter().all(|machine| machine.trusts_answers)
@@ -130,6 +140,18 @@ impl Policy {
             Action::Ask => Permit::No(Ban::RemoteAnswer),
             Action::Deny => Permit::No(Ban::Rule),
         }
+    }
+
+    /// A digest of all that the person has set for a provider, to tell when any of it changes.
+    pub fn settings_of(&self, offer: &Offer) -> String {
+        let origin = offer.origin.as_ref();
+        let rules = self
+            .rules
+            .iter()
+            .filter(|rule| rule.is_for(offer.app.kind(), origin));
+        let listed =
+            [&self.allowed, &self.denied].map(|list| origin.is_some_and(|it| list.contains(it)));
+        digest(&[&json::text(&(Vec::from_iter(rules), listed, offer.changes))])
     }
 
     /// What the rules say of a call, or the extension's popup if that is stricter.
@@ -266,7 +288,12 @@ impl Policy {
                 Source::Named(name) => match self.groups.get(name) {
                     Some(group) => group
                         .difference(&self.denied)
-                        .any(|member| origin.is_none_or(|own| own == member)),
+                        .filter(|member| origin.is_none_or(|own| own == *member))
+                        .any(|member| {
+                            !self.only_on_request.contains(member)
+                                || scope.asks_for(source)
+                                || approves(member)
+                        }),
                     None => scope.grants.contains(source),
                 },
             },

@@ -46,6 +46,8 @@ pub struct Link {
     /// The last checkpoint sent.
     pub checkpoint: Vec<u8>,
     pub checkpoint_is_stale: bool,
+    /// The length of the one that it brought.
+    pub restored_bytes: usize,
 }
 
 /// A question for the person, which the agent will send back with the call that it is about.
@@ -102,9 +104,11 @@ impl Link {
         }
     }
 
-    /// How many bytes of its input and its answers the broker holds.
+    /// How many bytes of its input, its answers and its saved state the broker holds.
     pub fn held_bytes(&self) -> usize {
-        self.intake.bytes() + self.conversation.batched_bytes() + self.backlog
+        // A table of short names takes this many times the room of its JSON.
+        let checkpoints = 20 * self.restored_bytes + self.checkpoint.len();
+        self.intake.bytes() + self.conversation.batched_bytes() + self.backlog + checkpoints
     }
 }
 
@@ -153,6 +157,22 @@ impl Session {
             is_chosen: true,
         });
         [own].into_iter().chain(chosen).collect()
+    }
+
+    /// The same, narrowed to a page's project. `None` if the session works outside that.
+    pub fn readable_folders_in(&self, project: &Project) -> Option<Vec<Readable>> {
+        let is_its = self.scope.project().is_some_and(|own| own.owns(project));
+        let narrowed = |folder: Readable| match Path::new(&project.root).starts_with(&folder.path) {
+            true => Some(Readable {
+                path: project.root.clone(),
+                is_chosen: true,
+            }),
+            false => {
+                (is_its && Path::new(&folder.path).starts_with(&project.root)).then_some(folder)
+            }
+        };
+        let folders = Vec::from_iter(self.readable_folders().into_iter().filter_map(narrowed));
+        (!folders.is_empty() || self.id.is_remote()).then_some(folders)
     }
 
     /// The name of its machine, if that is another.

@@ -91,7 +91,17 @@ pub struct SessionStatus {
     /// The ids of the tab that claims it and of the providers that it last called.
     pub works_in: Vec<String>,
     pub read_only: bool,
+    /// What it may run without asking again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approvals: Vec<Approval>,
     pub project: Option<ProjectView>,
+}
+
+/// A yes for the rest of a session.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approval {
+    pub tab: String,
+    pub tool: String,
 }
 
 /// A tab or a viewer.

@@ -324,7 +324,7 @@ impl Broker {
                     let answer = if outbox.is_closed() {
                         Vec::new()
                     } else {
-                        blocking(move || json::bytes(&files::answer(&folders, request))).await
+                        blocking(move || json::bytes(&files::answer(folders, request))).await
                     };
                     Input::FileRead(id, Private(answer.into()))
                 });

@@ -71,7 +71,7 @@ async fn serve_shim(
     welcome: Admission,
     mut peer: Peer,
 ) -> io::Result<()> {
-    let checkpoint = peer.checkpoint().await?;
+    let (checkpoint, room) = peer.checkpoint().await?;
     if let Err(shortage) = open_files::check() {
         return peer.refuse(shortage.to_string(), false).await;
     }
@@ -81,12 +81,12 @@ async fn serve_shim(
             turns::in_shared_slice(|| broker.open_session(hello, &checkpoint, machine)).await
         }
     };
+    drop((checkpoint, room));
     let _unfinished = broker.unfinished.clone();
     let (id, outbox) = match opened {
         Ok(opened) => opened,
         Err(Refusal { reason, retry }) => return peer.refuse(reason, retry).await,
     };
-    drop(checkpoint);
     let (mut reader, mut writer) = (peer.reader, peer.writer);
     let expect = |bytes| {
         if bytes > WORTH_TELLING && id.is_remote() {

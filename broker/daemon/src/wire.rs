@@ -1,6 +1,9 @@
 //! How a connection to the local socket opens, be it to a broker or to a bridge.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,6 +16,7 @@ use tabmux_proto::greeting::{Admission, Greeting, LINK_VERSIONS, Welcome};
 use tokio::io::{
     AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadHalf, WriteHalf, split,
 };
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 const GREET_WITHIN: Duration = Duration::from_secs(10);
@@ -46,12 +50,25 @@ impl Peer {
         })
     }
 
-    /// What follows a session's greeting.
-    pub async fn checkpoint(&mut self) -> io::Result<Bytes> {
-        let most = self.machine.as_ref().map_or(usize::MAX, |_| MAX_CHECKPOINT);
-        let body = timeout(GREET_WITHIN, read_up_to(&mut self.reader, most)).await??;
+    /// What follows a session's greeting. Another machine's waits for room, which it holds until the permit is dropped.
+    pub async fn checkpoint(&mut self) -> io::Result<(Bytes, Option<OwnedSemaphorePermit>)> {
+        let read = async {
+            let length = read_length(&mut self.reader).await?;
+            let room = match &self.machine {
+                Some(_) if length > MAX_CHECKPOINT => {
+                    return Err(invalid("a link frame is too long"));
+                }
+                Some(machine) => room_of(machine)
+                    .acquire_many_owned(length as u32)
+                    .await
+                    .ok(),
+                None => None,
+            };
+            Ok((read_bytes(&mut self.reader, length).await?, room))
+        };
+        let (body, room) = timeout(GREET_WITHIN, read).await??;
         match Frame::decode(&body)? {
-            Frame::Checkpoint(checkpoint) => Ok(body.slice_ref(checkpoint)),
+            Frame::Checkpoint(checkpoint) => Ok((body.slice_ref(checkpoint), room)),
             _ => Err(invalid("a session's greeting came without a checkpoint")),
         }
     }
@@ -79,6 +96,13 @@ impl Peer {
     pub async fn refuse(&mut self, reason: String, retry: bool) -> io::Result<()> {
         admit(&mut self.writer, Admission::Refused { reason, retry }).await
     }
+}
+
+/// The room for a machine's checkpoints that are being read, and so count in no session yet.
+fn room_of(machine: &Machine) -> Arc<Semaphore> {
+    thread_local!(static ROOMS: RefCell<HashMap<String, Arc<Semaphore>>> = RefCell::default());
+    let new = || Semaphore::new(8 * MAX_CHECKPOINT).into();
+    ROOMS.with_borrow_mut(|rooms| rooms.entry(machine.key.clone()).or_insert_with(new).clone())
 }
 
 /// `tabmux attach` writes the machine, and all that follows is that machine's own bytes. So this is

@@ -204,3 +204,24 @@ fn a_flag_that_names_the_sessions_own_server_lists_its_tools_once() {
     assert_eq!(agent.offered(), ["read", "write"]);
     own.assert_gets(&mut agent, "write");
 }
+
+#[test]
+fn a_page_reads_files_only_in_its_own_project() {
+    let world = World::new();
+    allow_by_name(&world);
+    let ([main, _], [port, _]) = (worktrees(&world), ports(&world));
+    let pictures = ["code/downloaded/a.png", "code/secret/a.png", "board/a.png"]
+        .map(|path| world.write(path, ""));
+    let _server = DevServer::start(&world.root.join("code/downloaded"), port);
+    for (folder, readable) in [
+        (world.root.join("code"), [true, false, false]),
+        (main, [false; 3]),
+    ] {
+        let mut agent = agent_in(&world, &folder, &[]);
+        let id = agent.id();
+        let mut page = tab(&world, port, &id).claiming(&id);
+        page.assert_gets(&mut agent, "read");
+        let reads = |path| crate::files::image(&mut page, json!(path))["ok"] == true;
+        assert_eq!(pictures.each_ref().map(reads), readable);
+    }
+}

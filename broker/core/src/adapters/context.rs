@@ -6,9 +6,11 @@ use serde::Serialize;
 
 use super::request::PageRequest;
 use super::state::{Peer, Socket, State};
-use crate::files::FileRequest;
+use crate::files::{self, FileRequest};
 use crate::json::{self, Private};
-use crate::model::{ATTACHED, CallId, Now, Origin, ProviderId, Served, SessionId, SocketId};
+use crate::model::{
+    ATTACHED, CallId, Now, Origin, ProviderId, Served, Server, SessionId, SocketId,
+};
 use crate::offer::Offer;
 use crate::output::Output;
 use crate::router::{Event, Leaving, Report};
@@ -289,18 +291,26 @@ impl Context<'_> {
         }
     }
 
-    /// Only a tab that claims a session is answered, and never a site of the extension.
-    pub fn read_file(&mut self, id: SocketId, request: FileRequest) -> Result<()> {
-        let claim = self
-            .provider_of(id)
-            .and_then(|provider| self.state.router.provider(&provider)?.offer.claim);
-        let (Some(session), Some(socket)) = (
-            claim.and_then(|id| self.state.router.session(id)),
-            self.state
-                .sockets
-                .get_mut(&id)
-                .filter(|socket| !socket.is_extension),
-        ) else {
+    /// Only a tab that claims a session is answered, and never a site of the extension. With
+    /// `is_document_app`, the person has named its origin as that of an app which works on their files.
+    pub fn read_file(
+        &mut self,
+        id: SocketId,
+        request: FileRequest,
+        is_document_app: bool,
+    ) -> Result<()> {
+        let State {
+            router,
+            sockets,
+            outputs,
+            ..
+        } = &mut *self.state;
+        let Some(socket) = sockets.get_mut(&id).filter(|socket| !socket.is_extension) else {
+            return Ok(());
+        };
+        let offer = (socket.provider.as_ref()).and_then(|tab| Some(&router.provider(tab)?.offer));
+        let Some((offer, session)) = offer.and_then(|it| Some((it, router.session(it.claim?)?)))
+        else {
             return Ok(());
         };
         ensure!(
@@ -308,11 +318,19 @@ impl Context<'_> {
             "it is past the limit of 1,024 waiting file requests"
         );
         socket.file_requests += 1;
-        self.state.outputs.push_back(Output::ReadFile(
-            id,
-            session.readable_folders(),
-            Private(request.bounded()),
-        ));
+        let server = offer.served.server();
+        // Any page can state a folder, so only a dev server's project spares it the wait for a call.
+        let is_wanted = is_document_app
+            || server.is_some_and(Server::is_dev_server)
+            || session.has_called(&offer.id);
+        let folders = match server {
+            _ if !is_wanted => Err(files::NOT_CALLED),
+            Some(server) => session
+                .readable_folders_in(&server.project)
+                .ok_or(files::OTHER_PROJECT),
+            None => Ok(session.readable_folders()),
+        };
+        outputs.push_back(Output::ReadFile(id, folders, Private(request.bounded())));
         Ok(())
     }
 }

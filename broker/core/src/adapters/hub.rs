@@ -228,9 +228,11 @@ impl Protocol for HubTab {
             FromPage::Lost { id } => cx.report(socket, id.0, Report::Lost),
             // One list answers all that it has asked by then.
             FromPage::Watch => cx.put_off(Peer::Tab(socket)),
-            FromPage::Locate(request) => cx.read_file(socket, FileRequest::Locate(request))?,
+            FromPage::Locate(request) => {
+                cx.read_file(socket, FileRequest::Locate(request), false)?
+            }
             FromPage::ReadImage(request) => {
-                cx.read_file(socket, FileRequest::ReadImage(request))?
+                cx.read_file(socket, FileRequest::ReadImage(request), false)?
             }
             FromPage::Unknown => {}
         }

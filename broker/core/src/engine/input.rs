@@ -9,6 +9,7 @@ use crate::model::host::Process;
 use crate::model::{CallId, Machine, Project, SessionId, SocketId};
 use crate::policy::Policy;
 use crate::router::Leaving;
+use crate::status::Approval;
 
 /// Something that has happened outside.
 #[derive(Debug)]
@@ -61,6 +62,8 @@ pub enum Input {
     Machine(String, Option<Machine>),
     /// The person has cancelled a call.
     Interrupt(CallId),
+    /// The person takes back a yes for the rest of a session.
+    Withdraw(SessionId, Approval),
     JobDone(JobDone),
     /// Hand nothing more over, and let running changes finish. If `stopped`, no successor is wanted
     /// until an agent asks for something.

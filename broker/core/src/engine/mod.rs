@@ -37,9 +37,10 @@ use crate::json::Private;
 use crate::mcp::{Renderer, builtin};
 use crate::model::{Now, SessionId};
 use crate::output::Output;
-use crate::router::{Cause, Effect, Event, Failure, Settings, Sign};
+use crate::router::{Cause, Consent, Effect, Event, Failure, Settings, Sign};
 use crate::sentences;
 use crate::session::{Caller, Link, Router};
+use crate::status::Approval;
 use crate::tool::Tool;
 
 /// What an engine starts from.
@@ -184,6 +185,10 @@ impl Engine {
             Input::Policy(policy) => self.tabs.set_policy(state, policy),
             Input::Machine(name, machine) => state.tell(Event::Machine(name, machine)),
             Input::Interrupt(call) => state.tell(Event::Fail(call, Cause::Interrupted)),
+            Input::Withdraw(id, Approval { tab, tool }) => {
+                let (tab, tool) = (tab.as_str().into(), tool.into());
+                state.tell(Event::Withdrawn(id, Consent { tab, tool }));
+            }
             Input::JobDone(done) => self.adapters.job_done(&mut state.lend(), done),
             Input::Depart { stopped } => self.depart(stopped),
             Input::Leave => self.leave(),

@@ -5,7 +5,9 @@ use crate::model::{CallId, Project, ProviderId, Server, SessionId};
 use crate::router::{Cause, Failure, Provider};
 use crate::rules::Ban;
 use crate::session::{Caller, Session};
-use crate::status::{CallRecord, Outcome, ProjectView, ProviderStatus, SessionStatus, Status};
+use crate::status::{
+    Approval, CallRecord, Outcome, ProjectView, ProviderStatus, SessionStatus, Status,
+};
 use crate::text::{label, timestamp};
 use crate::tool::ToolResult;
 
@@ -96,6 +98,10 @@ fn session(state: &State, port: Option<u16>, session: &Session) -> SessionStatus
         session: session.view(),
         port,
         works_in,
+        approvals: Vec::from_iter(session.consents().map(|it| Approval {
+            tab: it.tab.to_string(),
+            tool: it.tool.to_string(),
+        })),
         read_only: session.link.hello.flags.read_only,
         project: project_of(state, session),
     }

@@ -81,6 +81,7 @@ pub fn open(
         conversation: Conversation::resume(past.mcp),
         began: past.began,
         checkpoint_is_stale: true,
+        restored_bytes: checkpoint.len(),
         ..Link::default()
     };
     let mut session = Session::new(id, link, scope);

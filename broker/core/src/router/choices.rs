@@ -31,6 +31,8 @@ pub(super) struct Choice {
     pub since: Seq,
     /// The tab took another's place, and no answer has said so yet.
     pub is_unannounced: bool,
+    /// The tab has been handed a call of the session's.
+    pub is_used: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -55,9 +57,10 @@ pub(super) struct Claim {
 }
 
 impl Choice {
-    /// Whether the two have the same tab and the same kind of chooser.
+    /// Whether the two differ in nothing that the next broker must know.
     pub fn is_like(&self, other: &Self) -> bool {
-        self.tab == other.tab && discriminant(&self.by) == discriminant(&other.by)
+        (&self.tab, self.is_used) == (&other.tab, other.is_used)
+            && discriminant(&self.by) == discriminant(&other.by)
     }
 
     pub fn is_persons(&self) -> bool {

@@ -76,6 +76,7 @@ impl<L, C: Debug> Router<L, C> {
                 traits: offer.traits,
                 tools: offer.tools.clone(),
             }),
+            is_used: session.has_called(tab),
             app,
             tab: tab.clone(),
             is_unannounced: false,

@@ -103,6 +103,8 @@ pub enum Event<C> {
     Answer(CallId, Answer),
     /// The person lets this session run this from now on.
     Consented(SessionId, Consent),
+    /// The person takes that back.
+    Withdrawn(SessionId, Consent),
     /// Another tab is taking this id, so what the person let the session run there ends.
     Revoked(SessionId, ProviderId),
     Offered(Offer),

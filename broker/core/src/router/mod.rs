@@ -102,6 +102,7 @@ impl<L, C: Debug> Router<L, C> {
             Event::Fail(id, cause) => self.fail(id, cause),
             Event::Answer(id, answer) => self.take_answer(id, answer),
             Event::Consented(id, consent) => self.remember_consent(id, consent),
+            Event::Withdrawn(id, consent) => self.end_consents(id..=id, |it| *it == consent),
             Event::Revoked(id, tab) => self.revoke(id, &tab),
             Event::Offered(offer) => self.admit(offer),
             Event::OfferedTo(provider, session, tools) => self.admit_for(&provider, session, tools),
@@ -112,6 +113,8 @@ impl<L, C: Debug> Router<L, C> {
             Event::Machine(name, machine) => self.set_machine(name, machine),
             Event::Drain => self.draining = true,
             Event::Stop => {
+                // No broker will see the settings change meanwhile.
+                self.end_consents(.., |_| true);
                 for id in self.calls_where(|_| true) {
                     self.fail(id, Cause::Stopped);
                 }

@@ -148,6 +148,7 @@ impl<L, C: Debug> Router<L, C> {
         let former = offer.former.clone();
         let provider = self.renewed(offer);
         self.set_provider(&id, Some(provider));
+        self.end_stale_consents(..);
         if !was_open {
             for call in self.take_cancels(&id) {
                 self.emit(Effect::Order(id.clone(), Order::Cancel(call)));
@@ -275,6 +276,7 @@ impl<L, C: Debug> Router<L, C> {
         let claim = self.providers.get(id).and_then(|tab| tab.offer.claim);
         self.effects.extend(claim.map(Effect::ClaimantNeeded));
         self.set_provider(id, None);
+        self.end_consents(.., |consent| consent.tab == *id);
         self.timers.clear(&Timer::Tab(id.clone()));
         self.retry_waiting();
     }

@@ -206,9 +206,13 @@ impl<L, C: Debug> Router<L, C> {
             by,
             since,
             is_unannounced,
+            is_used: true,
         };
         let choice = match old {
-            Some(old) if old.tab == *tab && (old.is_persons() || !chooses) => old.clone(),
+            Some(old) if old.tab == *tab && (old.is_persons() || !chooses) => Choice {
+                is_used: true,
+                ..old.clone()
+            },
             _ if chooses => new(Chooser::Agent, id.line, false),
             _ if self.standing_choice(session, &app).is_some() => return,
             _ => new(

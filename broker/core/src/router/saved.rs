@@ -28,7 +28,7 @@ pub struct Saved {
     bound: BTreeMap<CallId, ProviderId>,
     /// Cancels that their tabs may not have heard.
     cancels: Vec<(CallId, ProviderId)>,
-    consents: Vec<Consent>,
+    consents: Vec<(Consent, String)>,
     /// The broker that wrote this was another computer's.
     was_remote: bool,
 }

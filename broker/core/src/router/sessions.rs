@@ -21,8 +21,8 @@ pub struct Session<L> {
     /// When it last called any tool, since the Unix epoch.
     pub last_call: Option<Duration>,
     pub(super) choices: Choices,
-    /// What the person has allowed it for the rest of its life, the latest first.
-    pub(super) consents: Vec<Consent>,
+    /// What the person has allowed it from now on, the latest first, each with its tab's settings at the time.
+    pub(super) consents: Vec<(Consent, String)>,
     pub(super) names: Rc<Names>,
     /// Its agent may be going by names that an earlier broker showed it, and that this one does not know.
     pub(super) has_lost_names: bool,
@@ -77,6 +77,16 @@ impl<L> Session<L> {
             calls: 0,
             call_bytes: 0,
         }
+    }
+
+    /// Whether it works in this tab, and has called one of its tools.
+    pub fn has_called(&self, tab: &ProviderId) -> bool {
+        self.choices.iter().any(|it| it.tab == *tab && it.is_used)
+    }
+
+    /// What the person has allowed it without being asked again.
+    pub fn consents(&self) -> impl Iterator<Item = &Consent> {
+        self.consents.iter().map(|(consent, _)| consent)
     }
 
     /// The providers that it works in.
@@ -144,6 +154,7 @@ impl<L, C: Debug> Router<L, C> {
         }
         self.sessions.insert(id, session);
         self.end_void_claim(id);
+        self.end_stale_consents(id..=id);
     }
 
     /// Lets go of every session. Their calls don't end, as they may go on under the next broker.
@@ -205,6 +216,7 @@ impl<L, C: Debug> Router<L, C> {
 
     pub(super) fn set_policy(&mut self, policy: Policy) {
         self.policy = policy;
+        self.end_stale_consents(..);
         self.review_reach();
     }
 
@@ -253,6 +265,7 @@ impl<L, C: Debug> Router<L, C> {
             Some(end) => self.timers.set(Timer::Session(id), end),
             None => session.resumed = None,
         }
+        self.end_stale_consents(id..=id);
         self.emit(Effect::ClaimantNeeded(id));
         self.touch_list(id, false);
         self.retry_waiting();

@@ -27,11 +27,9 @@ pub const FOR_DEFAULTS: &str =
     "For the defaults, save it with only a comment, such as `# defaults`.";
 const KEYS: &str = "allowed_origins, allow_dev_servers, denied_origins, rawgrid_origins, session_ports, hub_port, relay_ports, \
                     call_timeout_s, reconnect_grace_s, idle_exit_s, heartbeat_s and rules";
-const RAWGRID_ORIGINS: [&str; 3] = [
-    "https://fanoflix.github.io",
-    "http://localhost:5173",
-    "http://127.0.0.1:5173",
-];
+const RAWGRID_SITE: &str = "https://fanoflix.github.io";
+/// md builder's own dev server has these, and so has every other Vite project.
+const RAWGRID_DEV_SERVER: [&str; 2] = ["http://localhost:5173", "http://127.0.0.1:5173"];
 const A_YEAR: f64 = 365.0 * 86_400.0;
 
 /// The config, with a default for each key that the file leaves out.
@@ -53,16 +51,15 @@ type Fault = (String, Option<Range<usize>>);
 
 impl Default for Config {
     fn default() -> Self {
+        let dev_server = RAWGRID_DEV_SERVER.iter().flat_map(|origin| origin.parse());
         Self {
             policy: Policy {
                 groups: [(
                     rawgrid::KIND.to_owned(),
-                    RAWGRID_ORIGINS
-                        .iter()
-                        .flat_map(|origin| origin.parse())
-                        .collect(),
+                    dev_server.clone().chain(RAWGRID_SITE.parse()).collect(),
                 )]
                 .into(),
+                only_on_request: dev_server.collect(),
                 ..Policy::default()
             },
             session_ports: 47821..=47830,
@@ -119,10 +116,10 @@ impl Config {
             "allowed_origins" => self.policy.allowed = origins(item)?,
             "denied_origins" => self.policy.denied = origins(item)?,
             "rawgrid_origins" => {
-                _ = self
-                    .policy
+                self.policy
                     .groups
-                    .insert(rawgrid::KIND.to_owned(), origins(item)?)
+                    .insert(rawgrid::KIND.to_owned(), origins(item)?);
+                self.policy.only_on_request.clear();
             }
             "allow_dev_servers" => match item.as_bool() {
                 Some(allows) => self.policy.allows_dev_servers = allows,

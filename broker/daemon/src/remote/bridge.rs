@@ -150,7 +150,7 @@ impl Bridge {
             (Err(reason), _) => peer.refuse(reason, false).await,
             (Ok(welcome), None) => self.serve_command(welcome, peer).await,
             (Ok(welcome), Some(hello)) => {
-                let checkpoint = peer.checkpoint().await?;
+                let (checkpoint, _) = peer.checkpoint().await?;
                 if let Err((reason, retry)) = self.enter(&hello) {
                     return peer.refuse(reason, retry).await;
                 }

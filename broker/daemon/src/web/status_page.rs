@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use tabmux_core::adapters::hub;
 use tabmux_core::engine::{Input, Overview};
 use tabmux_core::json;
-use tabmux_core::model::CallId;
-use tabmux_core::status::{CallRecord, Status};
+use tabmux_core::model::{CallId, SessionId};
+use tabmux_core::status::{Approval, CallRecord, Status};
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, Notify};
 use tokio::time::timeout;
 
@@ -41,6 +41,7 @@ enum FromPage {
     Edit(Edit),
     Pause(bool),
     Cancel(CallId),
+    Withdraw(SessionId, Approval),
 }
 
 #[derive(Serialize)]
@@ -169,6 +170,7 @@ async fn decide(broker: &Rc<Broker>, message: FromPage) -> Result<()> {
     match message {
         FromPage::Edit(edit) => _ = blocking(move || edit::record(&home, &[edit])).await?,
         FromPage::Pause(is_on) => blocking(move || pause::set(&home, is_on)).await?,
+        FromPage::Withdraw(id, approval) => broker.feed(Input::Withdraw(id, approval)),
         FromPage::Cancel(call) => broker.feed(Input::Interrupt(call)),
     }
     // The page shows a broken config by itself.

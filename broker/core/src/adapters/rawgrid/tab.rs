@@ -14,7 +14,7 @@ use crate::adapters::message::Message;
 use crate::adapters::page::About;
 use crate::files::{FileRequest, Locate, ReadImage};
 use crate::json::{self, Args, Loose};
-use crate::model::{App, CallId, Origin, SessionId, SocketId};
+use crate::model::{App, CallId, Origin, SessionId, SocketId, Source};
 use crate::offer::{Offer, Traits};
 use crate::router::{Leaving, Order, Report};
 use crate::status::SessionView;
@@ -100,6 +100,19 @@ impl RawgridTab {
         }
     }
 
+    /// A page that is merely allowed could otherwise get here what the hub would refuse it.
+    fn read_file(&self, cx: &mut Context, socket: SocketId, request: FileRequest) -> Result<()> {
+        let (router, origin) = (cx.router(), &cx.socket(socket).origin);
+        let mut flagged = router
+            .session(self.session)
+            .into_iter()
+            .flat_map(|it| it.scope.granted_sites());
+        let is_rawgrid = flagged.any(|site| site == origin)
+            || router.policy().source(KIND, origin) == Source::named(KIND);
+        drop(flagged);
+        cx.read_file(socket, request, is_rawgrid)
+    }
+
     /// The session, and whether a tab has it.
     fn describe(&self, cx: &Context) -> (SessionView, bool) {
         let shared = self.shared.borrow();
@@ -176,7 +189,8 @@ impl RawgridTab {
                 },
             );
         }
-        if cx.socket_of(&offer.id).is_some_and(|other| other != socket) {
+        // For the same reason, a yes that was given for the last page must not pass to this one.
+        if cx.provider_of(socket).is_none() {
             cx.revoke(self.session, offer.id.clone());
         }
         if let Some(replaced) = cx.offer(socket, offer) {
@@ -206,9 +220,11 @@ impl Protocol for RawgridTab {
             FromPage::Result { id, ok } => {
                 cx.report(socket, id.0, Report::Done(message.text(ok.is_true())))
             }
-            FromPage::Locate(request) => cx.read_file(socket, FileRequest::Locate(request))?,
+            FromPage::Locate(request) => {
+                self.read_file(cx, socket, FileRequest::Locate(request))?
+            }
             FromPage::ReadImage(request) => {
-                cx.read_file(socket, FileRequest::ReadImage(request))?
+                self.read_file(cx, socket, FileRequest::ReadImage(request))?
             }
             FromPage::Unknown => {}
         }

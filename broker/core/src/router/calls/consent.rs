@@ -16,8 +16,8 @@ impl<L, C: Debug> Router<L, C> {
             return Some(Permit::No(Ban::NotARead));
         }
         let subject = tab.offer.subject(&wanted.tool, is_change);
-        let has_consent =
-            call.request.consent.as_ref() == Some(wanted) || session.consents.contains(wanted);
+        let has_consent = call.request.consent.as_ref() == Some(wanted)
+            || session.consents().any(|it| it == wanted);
         Some(match self.policy.permit(&session.scope, subject) {
             Permit::IfAsked if has_consent => Permit::Yes,
             permit => permit,
@@ -79,10 +79,7 @@ impl<L, C: Debug> Router<L, C> {
     }
 
     pub(in crate::router) fn revoke(&mut self, id: SessionId, tab: &ProviderId) {
-        if let Some(session) = self.sessions.get_mut(&id) {
-            session.consents.retain(|consent| consent.tab != *tab);
-            self.emit(Effect::Save(id));
-        }
+        self.end_consents(id..=id, |consent| consent.tab == *tab);
         let is_for_it = |call: &Call<C>| {
             let mut consents = call.asked.iter().chain(&call.request.consent);
             call.is_waiting() && consents.any(|consent| consent.tab == *tab)
@@ -93,10 +90,42 @@ impl<L, C: Debug> Router<L, C> {
     }
 
     pub(in crate::router) fn remember_consent(&mut self, id: SessionId, consent: Consent) {
-        if let Some(session) = self.sessions.get_mut(&id) {
+        if let (Some(session), Some(tab)) =
+            (self.sessions.get_mut(&id), self.providers.get(&consent.tab))
+        {
+            session.consents.retain(|(old, _)| *old != consent);
             session.consents.truncate(MAX_CONSENTS - 1);
-            session.consents.insert(0, consent);
+            let settings = self.policy.settings_of(&tab.offer);
+            session.consents.insert(0, (consent, settings));
             self.emit(Effect::Save(id));
+        }
+    }
+
+    pub(in crate::router) fn end_consents(
+        &mut self,
+        ids: impl RangeBounds<SessionId>,
+        ends: impl Fn(&Consent) -> bool,
+    ) {
+        for (&id, session) in self.sessions.range_mut(ids) {
+            if session.consents.extract_if(.., |(it, _)| ends(it)).count() > 0 {
+                self.effects.push_back(Effect::Save(id));
+            }
+        }
+    }
+
+    /// Ends those whose tab's settings have changed, or whose tab has not come back to this broker.
+    pub(in crate::router) fn end_stale_consents(&mut self, ids: impl RangeBounds<SessionId>) {
+        for (&id, session) in self.sessions.range_mut(ids) {
+            let is_stale = |(consent, settings): &mut (Consent, String)| match self
+                .providers
+                .get(&consent.tab)
+            {
+                Some(tab) => self.policy.settings_of(&tab.offer) != *settings,
+                None => session.resumed.is_none(),
+            };
+            if session.consents.extract_if(.., is_stale).count() > 0 {
+                self.effects.push_back(Effect::Save(id));
+            }
         }
     }
 }

@@ -126,6 +126,7 @@ impl World {
                 .into_iter()
                 .collect(),
             groups: [(rawgrid::KIND.to_owned(), [origin(RAWGRID)].into())].into(),
+            only_on_request: BTreeSet::new(),
             allows_dev_servers: !self.servers.is_empty(),
             rules: self.rules.for_core(),
             unread_rules: self.rules.is_broken.then(|| "a typo".to_owned()),
