@@ -253,6 +253,8 @@ test("a tab watches sessions, claims one, reads its files, and keeps the claim u
     const { id } = sessions.find(({ cwd, host }) => cwd.endsWith("project") && host.kind);
     return globalThis.tab.claim(id).then(() => id);
   });
+  assert.match((await page.evaluate(() => globalThis.tab.readImage("a.svg"))).message, /called one of its tools/);
+  await agent.call("read");
   const files = await page.evaluate(() => Promise.all([globalThis.tab.locate({ name: "plan.md", firstLine: "# Plan" }), globalThis.tab.readImage("a.svg")]));
   assert.deepEqual([files[0].path, files[1].data], [path.join(world.root, "project/plan.md"), btoa("<svg/>")]);
 

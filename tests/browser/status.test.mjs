@@ -103,6 +103,22 @@ test("the person pauses, cancels a call and sets an origin's rule there", async 
   assert.equal(await agent.call("add_note"), "done");
 });
 
+test("a yes for the rest of a session is shown, and can be withdrawn", async (t) => {
+  const world = await openWorld(t, { config: "[[rules]]\naction = 'ask'" });
+  const agent = await world.agent({ capabilities: { elicitation: {} } });
+  await awaitState(await world.open(html(world, "Board", "board", ["add_card"])), "connected");
+  const answerNext = (result) => agent.once("question", ({ id }) => agent.send({ id, result }));
+  answerNext({ action: "accept", content: { remember: true } });
+  await agent.call("add_card");
+  await agent.call("add_card");
+
+  const page = await openStatus(world);
+  await button(page, "Withdraw the approval of add_card").click();
+  await page.locator(".approval").waitFor({ state: "detached" });
+  answerNext({ action: "decline" });
+  assert.match(await agent.error("add_card"), /approval/);
+});
+
 test("a double click decides one origin, which moves to where that can be undone", async (t) => {
   const world = await openWorld(t, { approved: false });
   const status = await openStatus(world);
