@@ -127,6 +127,13 @@ async function launch(root, flags, extensions) {
   return chromium.launchPersistentContext(path.join(root, "profile"), options);
 }
 
+/** Pages are served by this process, and so are of no project while it is in the root folder. */
+export function serveFromNoProject(t) {
+  const before = process.cwd();
+  process.chdir("/");
+  t.after(() => process.chdir(before));
+}
+
 export async function openWorld(t, { approved = true, flags = [], config = "", extensions = [] } = {}) {
   const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "tabmux-")));
   const [hubPort, pages, shims, stops] = [await freeBlock(), new Map(), [], []];

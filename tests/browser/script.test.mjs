@@ -5,7 +5,7 @@ import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import test from "node:test";
-import { BIN, ROOT, awaitState, eventually, openWorld, run } from "./harness.mjs";
+import { BIN, ROOT, awaitState, eventually, openWorld, run, serveFromNoProject } from "./harness.mjs";
 
 /** Runs are counted in sessionStorage, which outlasts a reload. `hold` calls wait for `release()`. */
 function notes(options) {
@@ -243,6 +243,7 @@ test("the console says why a tool was repaired or withheld", async (t) => {
 });
 
 test("a tab watches sessions, claims one, reads its files, and keeps the claim until it is taken", async (t) => {
+  serveFromNoProject(t);
   const { world, agent, page } = await setUp(t, { shared: false });
   const other = await world.agent({ project: "other" });
   fs.writeFileSync(path.join(world.root, "project/plan.md"), "# Plan");
@@ -254,7 +255,7 @@ test("a tab watches sessions, claims one, reads its files, and keeps the claim u
     return globalThis.tab.claim(id).then(() => id);
   });
   assert.match((await page.evaluate(() => globalThis.tab.readImage("a.svg"))).message, /called one of its tools/);
-  await agent.call("read");
+  await agent.result("picture");
   const files = await page.evaluate(() => Promise.all([globalThis.tab.locate({ name: "plan.md", firstLine: "# Plan" }), globalThis.tab.readImage("a.svg")]));
   assert.deepEqual([files[0].path, files[1].data], [path.join(world.root, "project/plan.md"), btoa("<svg/>")]);
 

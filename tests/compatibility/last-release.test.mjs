@@ -6,7 +6,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
 import test from "node:test";
-import { BIN, awaitState, eventually, openWorld, run } from "../browser/harness.mjs";
+import { BIN, awaitState, eventually, openWorld, run, serveFromNoProject } from "../browser/harness.mjs";
 import { SHOP, awaitStanding, cartOf, choose, openShop, press } from "../browser/shop.mjs";
 
 const OLD_BIN = process.env.TABMUX_OLD_BIN;
@@ -107,6 +107,7 @@ test("sessions that are open when the old broker is killed carry on, run nothing
 });
 
 test("a new shim lets a change finish and replaces the broker, under which the old tabmux.js claims, reads files, reloads and shares", async (t) => {
+  serveFromNoProject(t);
   const world = await openWorld(t);
   const { old, agent: earlier } = await installOld(world);
   const page = await old.open("notes");

@@ -1,6 +1,6 @@
 // One tab's socket to the broker, which comes back by itself.
 
-/** @import { linkTo } from "../script/link.js" */
+/** @import { linkTo } from "../script/connection/link.js" */
 /** @import { Obstacle } from "./types.js" */
 import { isListening, meet } from "../proof.js";
 import { pause } from "../script/util.js";

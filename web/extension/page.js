@@ -1,11 +1,11 @@
 // Runs in a connected site's own world, before its scripts: lists its tools, and runs them for relay.js.
 
 /** @import { Tool } from "../script/api.js" */
-import { startInspecting } from "../script/inspect.js";
-import { PRESENCE_EVENT, ownPresence } from "../script/presence.js";
-import { outcomeOf } from "../script/results.js";
+import { startInspecting } from "../script/inspect/inspect.js";
+import { PRESENCE_EVENT, ownPresence } from "../script/connection/presence.js";
+import { outcomeOf } from "../script/values/results.js";
 import { definitionOf } from "../script/util.js";
-import { awaitToolsDue, collectWebMcp } from "../script/webmcp.js";
+import { awaitToolsDue, collectWebMcp } from "../script/webmcp/webmcp.js";
 import { hear, say } from "./channel.js";
 import { providePolyfill } from "./polyfill.js";
 

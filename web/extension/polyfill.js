@@ -1,6 +1,6 @@
 // `document.modelContext`, for a browser that has none. It takes tools from scripts, and no forms.
 
-import { STAND_IN } from "../script/context.js";
+import { STAND_IN } from "../script/webmcp/context.js";
 
 const WEBMCP_HINTS = ["readOnlyHint", "untrustedContentHint", "consequentialHint"];
 

@@ -3,9 +3,9 @@
 
 /** @import { CallContext, Tool } from "../script/api.js" */
 /** @import { FromRelay, Page, ToRelay } from "./types.js" */
-import { callsFor } from "../script/calls.js";
-import { followPlace } from "../script/place.js";
-import { outcomeOf } from "../script/results.js";
+import { callsFor } from "../script/connection/calls.js";
+import { followPlace } from "../script/connection/place.js";
+import { outcomeOf } from "../script/values/results.js";
 import { randomId } from "../script/util.js";
 import { hear, say } from "./channel.js";
 

@@ -3,7 +3,7 @@
 /** @import { State } from "../script/api.js" */
 /** @import { Call, FromRelay, Obstacle, Order, Page, Session, Site, TabView, ToRelay } from "./types.js" */
 import { projectOf } from "../dom.js";
-import { Connection, SERVE_ALL } from "../script/connection.js";
+import { Connection, SERVE_ALL } from "../script/connection/connection.js";
 import { badgeFor } from "./badge.js";
 import { pairedLink } from "./link.js";
 import { identityOf } from "./tabs.js";

@@ -1,9 +1,9 @@
 // What each browser tab is to the broker. It is kept for as long as the browser runs, so that it outlasts
 // a reload and the worker. A duplicated tab has a new number, and so is a new tab.
 
-/** @import { Choice } from "../script/records.js" */
+/** @import { Choice } from "../script/connection/records.js" */
 /** @import { TabRecord } from "./types.js" */
-import { withoutClaim } from "../script/records.js";
+import { withoutClaim } from "../script/connection/records.js";
 import { randomId } from "../script/util.js";
 
 /** By the tab's number and the site, as nothing may follow a tab to another. @type {Map<string, TabRecord>} */

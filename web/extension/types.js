@@ -1,8 +1,8 @@
 // What the parts of the extension tell each other, and what it stores.
 
 /** @import { State, Tab, Tool } from "../script/api.js" */
-/** @import { Presence } from "../script/presence.js" */
-/** @import { Choice } from "../script/records.js" */
+/** @import { Presence } from "../script/connection/presence.js" */
+/** @import { Choice } from "../script/connection/records.js" */
 
 /**
  * @typedef {object} Site What the person has chosen for a site.

@@ -1,7 +1,7 @@
 // What happens when the script loads. No other module does anything by being loaded.
 
 /** @import { Options, Tabmux } from "./api.js" */
-import { HUB_PORT, followPage, openTab } from "./page.js";
+import { HUB_PORT, followPage, openTab } from "./connection/page.js";
 import { offerFromTag, offerWebMcp } from "./tag.js";
 
 /** Where the first copy of the script in a page leaves itself, as a bundled one sets no global. */
@@ -31,7 +31,8 @@ function firstCopy() {
 /** A module has no `currentScript`, but its address is in its call stack. */
 function ownTag() {
   const stack = callStack();
-  const isOwn = (/** @type {HTMLScriptElement} */ { type, src }) => type === "module" && src && stack.includes(`${src}:`);
+  const isOwn = (/** @type {HTMLScriptElement} */ { type, src }) =>
+    type === "module" && src && stack.includes(`${src}:`);
   return document.currentScript ?? [...document.scripts].find(isOwn);
 }
 

@@ -2,10 +2,10 @@
 // main tab: one that is there without any code of the page's, and that the page's own connect() joins.
 
 /** @import { Options, Tab } from "./api.js" */
-import { startInspecting } from "./inspect.js";
-import { openMainTab, openTab, settingsFrom } from "./page.js";
-import { readStored, writeStored } from "./records.js";
-import { awaitToolsDue, collectWebMcp } from "./webmcp.js";
+import { startInspecting } from "./inspect/inspect.js";
+import { openMainTab, openTab, settingsFrom } from "./connection/page.js";
+import { readStored, writeStored } from "./connection/records.js";
+import { awaitToolsDue, collectWebMcp } from "./webmcp/webmcp.js";
 
 /**
  * Resolves once there is a tool to offer.

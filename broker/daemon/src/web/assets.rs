@@ -34,7 +34,8 @@ pub fn find(path: &str, port: u16) -> Option<Response> {
     let content_type = match file.rsplit('.').next()? {
         "html" => HTML,
         "css" => STYLE,
-        _ => SCRIPT,
+        "js" => SCRIPT,
+        _ => return None,
     };
     Some(typed(content_type, text.into(), PRIVATE))
 }

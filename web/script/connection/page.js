@@ -1,12 +1,12 @@
 // The page's connections: which handle holds each, and how they follow the page as it comes and goes.
 
-/** @import { Options, Tool } from "./api.js" */
+/** @import { Options, Tool } from "../api.js" */
 /** @import { Settings, TagOffer } from "./handle.js" */
 import { callsFor } from "./calls.js";
 import { Connection } from "./connection.js";
 import { Handle } from "./handle.js";
 import { Identity } from "./identity.js";
-import { startInspecting } from "./inspect.js";
+import { startInspecting } from "../inspect/inspect.js";
 import { linkTo } from "./link.js";
 import { followPlace } from "./place.js";
 import { leaveRecords, retakeRecords, takeRecords, updateRecord, withoutClaim } from "./records.js";
@@ -112,7 +112,10 @@ function standAside(handle) {
 function findConnection(handle) {
   const standIn = mainTag?.standIn;
   const joinsMain = handle.name === mainTag?.settings.name && handle.port === mainTag.settings.port;
-  const found = findPredecessor(handles.filter((old) => old !== standIn), handle);
+  const found = findPredecessor(
+    handles.filter((old) => old !== standIn),
+    handle,
+  );
   if (joinsMain && !mainHolder()) handle.tagOffer = mainTag?.offer;
   if (found) return takeConnection(found.old, handle, found.mayBeWanted);
   if (joinsMain && standIn?.tagOffer) return takeConnection(standIn, handle, false);

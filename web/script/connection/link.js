@@ -1,8 +1,8 @@
 // The socket to the hub.
 
-/** @import { Obstacle } from "./api.js" */
-import { probedUrls } from "./own.js";
-import { hasNoOrigin, isOnLoopback, pause } from "./util.js";
+/** @import { Obstacle } from "../api.js" */
+import { probedUrls } from "../own.js";
+import { hasNoOrigin, isOnLoopback, pause } from "../util.js";
 
 /** The browser logs each refusal in red, so a page that is not approved asks less and less often. */
 const ASK_AGAIN = { atLeast: 2000, atMost: 15_000 };

@@ -21,7 +21,8 @@ const BLOCK_MEMBERS = new Map([
  * @param {any} object
  * @param {string[]} members
  */
-const hasOnly = (object, members) => Object.keys(object).every((key) => members.includes(key) || object[key] === undefined);
+const hasOnly = (object, members) =>
+  Object.keys(object).every((key) => members.includes(key) || object[key] === undefined);
 
 /** The broker mends a block whose members are wrong in other ways. @param {any} block */
 function isBlock(block) {

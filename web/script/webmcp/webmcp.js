@@ -1,11 +1,11 @@
 // Collects the tools that a page registers with `document.modelContext`.
 
-/** @import { Tool } from "./api.js" */
+/** @import { Tool } from "../api.js" */
 /** @import { Collector, Found } from "./frames.js" */
 import { STAND_IN, followModelContext, modelContextOf } from "./context.js";
 import { findToolForm, runForm } from "./forms.js";
 import { ancestorsOf, enlist, ownerOf, shareOf } from "./frames.js";
-import { pause } from "./util.js";
+import { pause } from "../util.js";
 import { parsed, runWitnessed, witnessRegistrations, witnessedTool } from "./witness.js";
 
 const HINTS = ["readOnly", "destructive", "consequential", "idempotent", "openWorld", "untrustedContent"];
@@ -35,7 +35,9 @@ async function executeFound({ context, seenIn, tool, owner }, args, signal) {
   // The polyfill may have been started again since the tool was listed.
   if (current !== context) {
     const { name } = tool;
-    tool = [...((await current?.getTools()) ?? [])].find((/** @type {any} */ other) => other.name === name && ownerOf(other, seenIn) === owner);
+    tool = [...((await current?.getTools()) ?? [])].find(
+      (/** @type {any} */ other) => other.name === name && ownerOf(other, seenIn) === owner,
+    );
     if (!tool) throw new Error("The page has just withdrawn this tool.");
   }
   // Browsers take an object and the polyfill a string. Trying one and then the other could run it twice.
@@ -84,7 +86,9 @@ function fromWebMcp(found) {
   // The polyfill drops the hints that it does not know.
   const written = witnessedTool(owner, tool.name)?.annotations;
   const hints = HINTS.map((hint) => `${hint}Hint`);
-  const annotations = Object.fromEntries(hints.map((hint) => [hint, tool.annotations?.[hint] ?? written?.[hint] ?? undefined]));
+  const annotations = Object.fromEntries(
+    hints.map((hint) => [hint, tool.annotations?.[hint] ?? written?.[hint] ?? undefined]),
+  );
   return {
     name: tool.name,
     title: tool.title || undefined,
@@ -94,7 +98,8 @@ function fromWebMcp(found) {
     execute(args, call) {
       const [own, now, { signal }] = [nativeFunctionOf(found), witnessedTool(owner, tool.name), call];
       // The list lags behind the page, and what was let through as a read must not run a change.
-      if (annotations.readOnlyHint && now && !now.annotations?.readOnlyHint) throw new Error("The page has just withdrawn this tool.");
+      if (annotations.readOnlyHint && now && !now.annotations?.readOnlyHint)
+        throw new Error("The page has just withdrawn this tool.");
       const isRead = own && now?.annotations?.readOnlyHint === true;
       if (isRead) return readInPlace(found, () => own(args, { signal }), signal);
       const run = () => executeFound(found, args, signal);

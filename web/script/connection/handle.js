@@ -1,11 +1,11 @@
 // The object that connect() gives the page.
 
-/** @import { State, Tab, Tool } from "./api.js" */
+/** @import { State, Tab, Tool } from "../api.js" */
 /** @import { Connection } from "./connection.js" */
 import { SERVE_ALL, SERVE_NONE } from "./connection.js";
-import { startInspecting } from "./inspect.js";
+import { startInspecting } from "../inspect/inspect.js";
 import { MESSAGES } from "./messages.js";
-import { logOwnLine } from "./own.js";
+import { logOwnLine } from "../own.js";
 import { notePresence } from "./presence.js";
 
 /**

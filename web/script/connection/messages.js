@@ -1,7 +1,7 @@
 // The sentences that the person reads.
 
-/** @import { State } from "./api.js" */
-import { hasNoOrigin, isOnLoopback } from "./util.js";
+/** @import { State } from "../api.js" */
+import { hasNoOrigin, isOnLoopback } from "../util.js";
 
 /** @type {Record<State["status"], string>} */
 export const MESSAGES = {
@@ -11,7 +11,8 @@ export const MESSAGES = {
   closed: "Disconnected from tabmux.",
   "no-broker": "tabmux is not running. It starts with the next agent session.",
   "not-approved": "This site is not approved, or has been denied. To approve it, run: tabmux allow ORIGIN",
-  "permission-denied": "The browser keeps this site from reaching apps on this device. Allow that in the site's settings.",
+  "permission-denied":
+    "The browser keeps this site from reaching apps on this device. Allow that in the site's settings.",
   "blocked-by-csp": "This page's Content-Security-Policy blocks tabmux. Its connect-src needs ws://127.0.0.1:PORT.",
   "safari-https": "Safari does not let https pages reach tabmux. Use another browser.",
 };
@@ -22,7 +23,10 @@ const NO_ORIGIN =
   "A page that is opened from disk or sandboxed has no origin, so it can't be approved. " +
   "Serve it over http, as with: python3 -m http.server --bind 127.0.0.1";
 /** @type {Record<string, string>} */
-export const REFUSALS = { no_session: "That session is not connected.", taken: "Another tab has claimed that session." };
+export const REFUSALS = {
+  no_session: "That session is not connected.",
+  taken: "Another tab has claimed that session.",
+};
 
 /**
  * @param {State["status"]} status

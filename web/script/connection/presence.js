@@ -1,7 +1,7 @@
 // Tells the extension whether the page has a connection of its own, so that no tab is offered twice.
 // The two may be of different releases, so these names stay.
 
-/** @import { State } from "./api.js" */
+/** @import { State } from "../api.js" */
 
 /** @typedef {"none" | "pending" | "approved"} Presence */
 

@@ -1,6 +1,6 @@
 // Follows `document.modelContext`. A polyfill may set it up, clean it up and set it up again, all without an event.
 
-import { pause } from "./util.js";
+import { pause } from "../util.js";
 
 /** Marks the context that the extension gives a browser without WebMCP. */
 export const STAND_IN = Symbol.for("tabmux.standIn");

@@ -1,7 +1,7 @@
 // How the same-origin windows of a tab agree on which of them offers each WebMCP tool.
 // A browser's own getTools() lists the tools of all those windows, and a polyfill's only its window's.
 
-/** @import { Tab } from "./api.js" */
+/** @import { Tab } from "../api.js" */
 
 /**
  * @typedef {object} Collector A script tag or a connectWebMcp() call. Other copies of this script read it.

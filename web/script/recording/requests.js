@@ -1,8 +1,8 @@
 // Records a page's requests that fail, or are answered with a status of 400 or more.
 
 /** @import { Note } from "./journal.js" */
-import { probedUrls } from "./own.js";
-import { bareUrl, clip } from "./text.js";
+import { probedUrls } from "../own.js";
+import { bareUrl, clip } from "../inspect/text.js";
 
 /** @typedef {(kind: string, url: string, outcome: string, at?: number) => void} NoteFailure */
 

@@ -1,6 +1,6 @@
 // Calls to a WebMCP `<form toolname>`, which may wait for the person and may end by leaving the page.
 
-/** @import { CallContext } from "./api.js" */
+/** @import { CallContext } from "../api.js" */
 
 /** Each report restarts the broker's time-out. A hidden tab's timers may slow to one a minute, which is still enough. */
 const REMIND_EVERY = 10_000;
@@ -38,7 +38,8 @@ export function findToolForm(root, name) {
  */
 function describeSubmission(form, owner, event) {
   /** @param {string} name */
-  const setting = (name) => (event?.submitter && attributeOf(event.submitter, `form${name}`)) ?? attributeOf(form, name);
+  const setting = (name) =>
+    (event?.submitter && attributeOf(event.submitter, `form${name}`)) ?? attributeOf(form, name);
   if (event?.defaultPrevented || setting("method")?.toLowerCase() === "dialog") return "The form was submitted.";
   // The query would hold whatever the person typed.
   const [address] = new URL(setting("action") || owner.URL, owner.baseURI).href.split(/[?#]/);
@@ -65,7 +66,9 @@ function afterDispatch() {
  */
 export async function runForm(form, owner, { signal, progress }, run) {
   if (busyForms.has(form)) {
-    throw new Error("Not run: an earlier call has filled this form in, and it is still waiting to be submitted or answered.");
+    throw new Error(
+      "Not run: an earlier call has filled this form in, and it is still waiting to be submitted or answered.",
+    );
   }
   busyForms.add(form);
   const ending = new AbortController();
@@ -84,7 +87,9 @@ export async function runForm(form, owner, { signal, progress }, run) {
       await afterDispatch();
       if (!event.defaultPrevented) resolve(undefined);
     };
-    Node.prototype.getRootNode.call(form).addEventListener("submit", onSubmit, { capture: true, signal: ending.signal });
+    Node.prototype.getRootNode
+      .call(form)
+      .addEventListener("submit", onSubmit, { capture: true, signal: ending.signal });
     signal.addEventListener("abort", () => reject(signal.reason));
   });
   try {

@@ -1,7 +1,7 @@
 // Turns what a page logs into bounded text, without calling its getters or its toJSON.
 
 import { tagOf } from "./json.js";
-import { clip } from "./text.js";
+import { clip } from "../inspect/text.js";
 
 const PREVIEW = { depth: 3, items: 20, values: 200, characters: 2000, frames: 8 };
 
@@ -11,7 +11,6 @@ const PREVIEW = { depth: 3, items: 20, values: 200, characters: 2000, frames: 8 
  * @property {number} left How many more values may be looked into.
  */
 
-
 /**
  * @param {Error} error
  * @param {Previewing} state
@@ -19,7 +18,9 @@ const PREVIEW = { depth: 3, items: 20, values: 200, characters: 2000, frames: 8 
 function previewError(error, state) {
   const heading = clip(`${error.name}: ${error.message}`, PREVIEW.characters);
   // Chromium's stack starts with the heading, and other browsers' do not.
-  const stack = String(error.stack ?? "").slice(-20_000).split("\n");
+  const stack = String(error.stack ?? "")
+    .slice(-20_000)
+    .split("\n");
   const frames = stack.filter((line) => /^\s+at |@.*:\d+$/.test(line)).slice(0, PREVIEW.frames);
   const cause = error.cause === undefined ? [] : [`Caused by ${previewValue(error.cause, state)}`];
   return [heading, ...frames.map((frame) => frame.trim()), ...cause].join("\n");
@@ -56,14 +57,16 @@ function previewObject(value, state) {
     return descriptor?.get ? "(getter)" : show(descriptor?.value);
   };
   if (value instanceof Error || kind === "Error" || kind === "DOMException") return previewError(value, state);
-  if (value instanceof Element) return `<${value.localName}${value.hasAttribute("id") ? `#${value.getAttribute("id")}` : ""}>`;
+  if (value instanceof Element)
+    return `<${value.localName}${value.hasAttribute("id") ? `#${value.getAttribute("id")}` : ""}>`;
   if (kind === "Date") return value.toJSON() ?? "Invalid Date";
   if (kind === "RegExp" || kind === "URL" || kind === "String") return clip(String(value), PREVIEW.characters);
   if (ArrayBuffer.isView(value) || kind === "ArrayBuffer") return `${kind}(${value.byteLength} bytes)`;
   if (state.path.length > PREVIEW.depth) return Array.isArray(value) ? "[...]" : "{...}";
   if (Array.isArray(value)) return `[${previewItems(value.keys(), value.length, field)}]`;
   if (kind === "Set") return `Set {${previewItems(value, value.size, show)}}`;
-  if (kind === "Map") return `Map {${previewItems(value, value.size, ([key, item]) => `${show(key)} => ${show(item)}`)}}`;
+  if (kind === "Map")
+    return `Map {${previewItems(value, value.size, ([key, item]) => `${show(key)} => ${show(item)}`)}}`;
   const keys = Object.keys(value);
   const fields = previewItems(keys, keys.length, (key) => `${clip(key, 100)}: ${field(key)}`);
   return kind === "Object" ? `{${fields}}` : `${kind} {${fields}}`;

@@ -1,6 +1,6 @@
 // Describes a link, a control or a picture in a few words: its role, label, value and states.
 
-import { bareUrl, clip } from "./text.js";
+import { bareUrl, clip } from "../inspect/text.js";
 import { isMasked, shownText, squeeze } from "./visible.js";
 
 const MAX_LABEL = 200;
@@ -22,7 +22,17 @@ const ROLE_OF_TAG = {
   iframe: "frame",
   dialog: "dialog",
 };
-const ARIA_STATES = ["checked", "selected", "pressed", "expanded", "current", "disabled", "required", "invalid", "busy"];
+const ARIA_STATES = [
+  "checked",
+  "selected",
+  "pressed",
+  "expanded",
+  "current",
+  "disabled",
+  "required",
+  "invalid",
+  "busy",
+];
 
 /** @param {any} element @returns {string | undefined} */
 function roleOf(element) {

@@ -1,6 +1,6 @@
 // Makes what a page holds fit for an agent to read: short, without queries, and marked as untrusted.
 
-import { randomId } from "./util.js";
+import { randomId } from "../util.js";
 
 /** The most that one call gives of the page's content, in characters. */
 const MAX_CONTENT = 20_000;

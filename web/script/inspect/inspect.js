@@ -1,13 +1,13 @@
 // page_console and page_text, the two tools that a page gets by asking for `inspect`.
 
-/** @import { Tool } from "./api.js" */
-/** @import { Entry } from "./journal.js" */
-import { recordConsole, recordUncaught } from "./console.js";
-import { Journal, LEVELS } from "./journal.js";
-import { outlinePage } from "./outline.js";
-import { recordRequests } from "./requests.js";
+/** @import { Tool } from "../api.js" */
+/** @import { Entry } from "../recording/journal.js" */
+import { recordConsole, recordUncaught } from "../recording/console.js";
+import { Journal, LEVELS } from "../recording/journal.js";
+import { outlinePage } from "../reading/outline.js";
+import { recordRequests } from "../recording/requests.js";
 import { bareUrl, clip, countFitting, fenced } from "./text.js";
-import { randomId } from "./util.js";
+import { randomId } from "../util.js";
 
 const ENTRIES_PER_CALL = 100;
 const INSPECTING = { readOnlyHint: true, untrustedContentHint: true };
@@ -43,13 +43,20 @@ function readConsole(journal, { load, lateBy }, { level, since }) {
   const reached = cursor && left > 0 ? shown[shown.length - 1].serial : journal.latest;
 
   const parts = [];
-  if (cursor && !isThisLoad) parts.push("That cursor is from before a reload, or from another tab. This load is read from its start.");
-  if (lateBy > 0 && !isThisLoad) parts.push(`Recording began ${(lateBy / 1000).toFixed(1)}s after the page loaded, so earlier messages are missing.`);
+  if (cursor && !isThisLoad)
+    parts.push("That cursor is from before a reload, or from another tab. This load is read from its start.");
+  if (lateBy > 0 && !isThisLoad)
+    parts.push(
+      `Recording began ${(lateBy / 1000).toFixed(1)}s after the page loaded, so earlier messages are missing.`,
+    );
   if (hasGaps) parts.push("Some older messages are no longer kept.");
-  if (!cursor && left > 0) parts.push(`${left} earlier messages are left out. To read from the start, pass since: "${load}:0".`);
+  if (!cursor && left > 0)
+    parts.push(`${left} earlier messages are left out. To read from the start, pass since: "${load}:0".`);
   parts.push(shown.length > 0 ? fenced(shown.map(showEntry)) : "No messages.");
   if (cursor && left > 0) parts.push(`${left} more messages follow.`);
-  parts.push(`The page loaded ${(performance.now() / 1000).toFixed(1)}s ago. For what comes next, pass since: "${load}:${reached}"`);
+  parts.push(
+    `The page loaded ${(performance.now() / 1000).toFixed(1)}s ago. For what comes next, pass since: "${load}:${reached}"`,
+  );
   return parts.join("\n");
 }
 
@@ -85,7 +92,10 @@ export function startInspecting() {
         type: "object",
         properties: {
           level: { type: "string", enum: LEVELS, description: "The mildest level to include. By default, all." },
-          since: { type: "string", description: "The cursor that an earlier call gave, to get only what came after it." },
+          since: {
+            type: "string",
+            description: "The cursor that an earlier call gave, to get only what came after it.",
+          },
         },
       },
       annotations: INSPECTING,

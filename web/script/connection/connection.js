@@ -1,13 +1,13 @@
 // A tab's end of the hub's protocol, in a page or in the extension. A connection outlives the handles that hold it in turn.
 
-/** @import { State, Tab, Tool } from "./api.js" */
+/** @import { State, Tab, Tool } from "../api.js" */
 /** @import { callsFor } from "./calls.js" */
 /** @import { linkTo } from "./link.js" */
 /** @import { Identity } from "./identity.js" */
 /** @import { Choice } from "./records.js" */
 import { MESSAGES, REFUSALS, messageFor } from "./messages.js";
-import { logOwnLine } from "./own.js";
-import { definitionOf, randomId } from "./util.js";
+import { logOwnLine } from "../own.js";
+import { definitionOf, randomId } from "../util.js";
 
 /**
  * @typedef {object} Holder What a connection needs of the handle that holds it.
@@ -234,7 +234,18 @@ export class Connection {
     const tools = this.#definitions();
     this.#defined = JSON.stringify(tools);
     const terms = this.#claiming ? { takeover: true, keep: this.#claiming.keep } : { resume: !!claim };
-    this.#send({ type: "register", id, tab, instance, after, claim, client, tools, changes: this.#holder.changes, ...terms });
+    this.#send({
+      type: "register",
+      id,
+      tab,
+      instance,
+      after,
+      claim,
+      client,
+      tools,
+      changes: this.#holder.changes,
+      ...terms,
+    });
   }
 
   /**
@@ -351,7 +362,8 @@ export class Connection {
 
   /** @param {any[]} known */
   #noteSessions(known) {
-    for (const { session, isTaken, project } of known) this.#sessions.set(session.id, { ...session, isTaken, ...(project && { project }) });
+    for (const { session, isTaken, project } of known)
+      this.#sessions.set(session.id, { ...session, isTaken, ...(project && { project }) });
     if (this.#awaitsSession && this.#sessions.has(this.identity.choice.claim ?? "")) this.register();
     this.#holder.showSessions([...this.#sessions.values()]);
   }

@@ -2,7 +2,7 @@
 
 /** @import { Choice } from "./records.js" */
 import { readStored, recordOf, updateRecord, withoutClaim, writeStored } from "./records.js";
-import { randomId } from "./util.js";
+import { randomId } from "../util.js";
 
 export class Identity {
   tab = randomId();

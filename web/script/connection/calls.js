@@ -1,7 +1,7 @@
 // Runs each call at most once, and remembers how it ended.
 
-/** @import { CallContext, Tool } from "./api.js" */
-import { outcomeOf } from "./results.js";
+/** @import { CallContext, Tool } from "../api.js" */
+import { outcomeOf } from "../values/results.js";
 
 /** How much is remembered of calls that have ended, in case a broker asks again. */
 const MEMORY = { calls: 4096, characters: 32 * 2 ** 20 };

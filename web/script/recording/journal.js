@@ -1,6 +1,6 @@
 // The recent messages of one load of a page.
 
-import { withBareUrls } from "./text.js";
+import { withBareUrls } from "../inspect/text.js";
 
 /**
  * @typedef {"debug" | "info" | "warn" | "error"} Level

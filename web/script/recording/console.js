@@ -1,9 +1,9 @@
 // Records what a page logs, and what it throws without catching.
 
 /** @import { Level, Note } from "./journal.js" */
-import { isOwnLine } from "./own.js";
-import { preview } from "./preview.js";
-import { bareUrl } from "./text.js";
+import { isOwnLine } from "../own.js";
+import { preview } from "../values/preview.js";
+import { bareUrl } from "../inspect/text.js";
 
 /** @type {Record<string, Level>} */
 const CONSOLE_METHODS = {
