@@ -121,7 +121,7 @@ fn a_pause_outlasts_the_state_folder_and_ends_with_resume() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 fn a_copy_that_could_not_be_brought_up_to_date_never_stands_in() {
     let world = World::new();
     let (config, copy) = (
@@ -129,14 +129,10 @@ fn a_copy_that_could_not_be_brought_up_to_date_never_stands_in() {
         world.home().state.join("last-good.toml"),
     );
     assert!(world.tabmux(&["allow", "http://b.test"]).ok);
-    // No new file fits beside the copy, as on a full disk, since its path would be too long.
-    let mut deep = world.root.clone();
-    while deep.as_os_str().len() < 4088 {
-        deep.push("d".repeat((4088 - deep.as_os_str().len()).min(200)));
-    }
-    fs::create_dir_all(&deep).unwrap();
-    fs::rename(&copy, deep.join("c")).unwrap();
-    std::os::unix::fs::symlink(deep.join("c"), &copy).unwrap();
+    // Writing it then fails, as on a full disk.
+    let mut permissions = fs::metadata(&copy).unwrap().permissions();
+    permissions.set_readonly(true);
+    fs::set_permissions(&copy, permissions).unwrap();
 
     assert!(world.tabmux(&["deny", "http://b.test"]).ok);
     world.configure("hub_prot = 1");

@@ -420,8 +420,11 @@ fn run_by_root_it_leaves_a_users_settings_to_that_user() {
             return eprintln!("skipped, as this needs root");
         }
     }
-    assert!(world.tabmux(&["setup", "cursor", "gemini"]).ok);
-    for path in [&old, &new, new.parent().unwrap()] {
+    let mut sudo = world.command(world.program("tabmux"));
+    sudo.env_remove("TABMUX_HOME").env("SUDO_UID", "4321");
+    assert!(Ran::from(sudo.args(["setup", "cursor", "gemini"])).ok);
+    let state = world.root.join("user/.local/state/tabmux");
+    for path in [&old, &new, new.parent().unwrap(), &state] {
         assert_eq!(path.metadata().unwrap().uid(), 4321, "{path:?}");
     }
 }

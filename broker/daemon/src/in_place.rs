@@ -1,4 +1,4 @@
-//! Writing a TOML or JSON file that is the person's. It stays the same file, and so keeps its owner,
+//! Writing a TOML or JSON file, such as one that is the person's. It stays the same file, and so keeps its owner,
 //! its hard links and its attributes, and nothing is put beside it.
 
 use std::fs::{self, File};

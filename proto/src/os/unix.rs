@@ -41,7 +41,26 @@ fn state_folder(root: &Path) -> PathBuf {
 }
 
 pub fn create_private_folder(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+    let new: Vec<_> = folder
+        .ancestors()
+        .take_while(|path| !path.exists())
+        .collect();
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
+    // Under `sudo`, a folder of root's in the person's home would lock them out of all below it.
+    let person = std::env::var("SUDO_UID")
+        .ok()
+        .and_then(|uid| uid.parse().ok());
+    for path in new.into_iter().rev() {
+        if let Some(Ok(above)) = path.parent().map(fs::metadata)
+            && person == Some(above.uid())
+        {
+            let _ = std::os::unix::fs::lchown(path, person, Some(above.gid()));
+        }
+    }
+    Ok(())
 }
 
 /// Fails, with the cure, unless this user alone can change what is in the folder.

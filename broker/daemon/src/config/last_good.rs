@@ -6,7 +6,7 @@ use anyhow::Result;
 use tabmux_proto::home::Home;
 
 use super::Config;
-use crate::store;
+use crate::{in_place, store};
 
 const COPY: &str = "last-good.toml";
 /// Takes the place of a copy that could not be brought up to date.
@@ -37,8 +37,12 @@ pub fn keep(home: &Home, good: &str) -> Result<()> {
     }
     home.prepare()?;
     let [copy, outdated] = [COPY, OUTDATED].map(|name| home.state.join(name));
-    // With a sync, as a copy that a power cut had emptied would pass for the defaults.
-    let Err(error) = store::replace(&copy, good.as_bytes()) else {
+    let written = store::lock(home, "last-good.lock").and_then(|_alone| match copy.exists() {
+        true => in_place::write(&copy, good),
+        // It must never be there and empty, which would pass for the defaults.
+        false => store::replace(&copy, good.as_bytes()),
+    });
+    let Err(error) = written else {
         return Ok(store::remove(&outdated)?);
     };
     tracing::warn!("{error:#}");
