@@ -136,9 +136,9 @@ test("a site's text and console are read only while its switch is on", async (t)
   await choose(popup, /console for .*: On/);
   await awaitTools(agent, ["add_to_cart", "page_console", "page_text", "show_cart"]);
   assert.match(await agent.call("page_text"), /Fine teas/);
-  assert.match(await agent.call("page_console"), /^Recording began/);
+  assert.match(await agent.call("page_console"), /^Recording began/m);
   await page.reload();
-  assert.match(await agent.call("page_console"), /^(?!Recording began).*The shop is open/s);
+  assert.match(await agent.call("page_console"), /^(?!.*Recording began).*The shop is open/s);
   await choose(popup, /console for .*: Off/);
   await awaitTools(agent, ["add_to_cart", "show_cart"]);
 });

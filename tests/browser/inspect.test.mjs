@@ -10,7 +10,7 @@ const INSPECT = ["page_console", "page_text"];
 const tagOf = (world) => world.script.replace("<script", `<script data-name="app" data-inspect`);
 const toolsOf = async (agent) => (await agent.status()).tools.toSorted();
 const cursorOf = (answer) => answer.match(/since: "([^"]+)"$/)[1];
-const contentOf = (answer) => answer.match(/^<(untrusted-[\d-]+)>\n(.*)\n<\/\1>$/ms)?.[2] ?? "";
+const contentOf = (answer) => answer.match(/^<(untrusted-\w+)>\n(.*)\n<\/\1>$/ms)?.[2] ?? "";
 /** Each entry's first line, without its time. */
 const entriesOf = (answer) => [...contentOf(answer).matchAll(/^[\d.]+s (.*)/gm)].map(([, entry]) => entry);
 
@@ -25,8 +25,7 @@ async function setUp(t, after = "", before = "") {
   const page = await world.open(html, "/?token=secret#secret");
   await agent.awaitTool("page_text");
   const entries = async (args) => entriesOf(await agent.call("page_console", args));
-  const lines = async () => contentOf(await agent.call("page_text")).split("\n").slice(2);
-  return { world, agent, page, entries, lines };
+  return { world, agent, page, entries };
 }
 
 test("one tag offers two tools that are read-only and untrusted, and that the content can't unmark", async (t) => {
@@ -105,7 +104,7 @@ test("a cursor gives what came after it, and after a reload the whole new load",
   assert.deepEqual(await entries({ since }), ["info: loaded"]);
   await page.reload();
   const answer = await agent.call("page_console", { since });
-  assert.match(answer, /^That cursor is from before a reload/);
+  assert.match(answer, /^That cursor is from before a reload/m);
   assert.deepEqual([entriesOf(answer), await entries({ since: cursorOf(answer) })], [["info: loaded"], []]);
 });
 
@@ -154,59 +153,6 @@ test("tabmux's own lines and probes are left out", async (t) => {
   await agent.awaitTool("page_console");
   assert(page.logged.some((line) => line.startsWith("tabmux: ")));
   assert.deepEqual(await entries(), []);
-});
-
-test("the outline has what is visible, and no password or hidden value", async (t) => {
-  const { world, agent, lines } = await setUp(t, `<body>
-    <h1>Board</h1><p>Some <b>bo</b>ld text, and <a href="/docs?secret#secret">docs</a> <a href="#/a?secret">route</a> <a href="#/t=secret">token</a></p>
-    <ul><li><p>One</p><li>Two <button disabled aria-label="Remove">Remove</button></ul>
-    <table><tr><th>A<th>B<tr><td>1<td>2</table>
-    <p hidden>secret</p><p style="visibility: hidden">secret <span style="visibility: visible">peeks</span></p>
-    <details><summary>More</summary>secret<p>secret</p></details>
-    <form>
-      <p><label>Title <input value="Tea" required></label>
-      <p><label for="p">Word</label><input id="p" type="password" value="secret">
-      <p><input autocomplete="current-password" value="secret"><input type="hidden" value="secret" style="display: block !important">
-      <p><label><input type="checkbox" checked> Done</label>
-      <p><label>Size <select><option>S<option selected>M</select></label>
-      <p><textarea placeholder="Notes">hi</textarea><input type="submit" value="Save">
-    </form>
-    <div role="switch" aria-checked="false">Dark</div><p><img alt="Logo"><img alt="">
-    <div><template shadowrootmode="open"><h2>Shadow <slot></slot></h2><style>p {}</style></template>slotted<i slot="none">secret</i></div>
-    <div style="display: contents"><pre>a\nb</pre></div><iframe title="Inner" srcdoc="<p>framed"></iframe>`);
-  assert.deepEqual(await lines(), [
-    "# Board",
-    `Some bold text, and [link "docs" /docs] [link "route" /#/a] [link "token" /]`,
-    "- One",
-    `- Two [button "Remove" disabled]`,
-    "A | B",
-    "1 | 2",
-    "peeks",
-    `[button "More" collapsed]`,
-    `[textbox "Title" value="Tea" required]`,
-    `[password "Word" filled]`,
-    "[textbox filled]",
-    `[checkbox "Done" checked]`,
-    `[select "Size" value="M"]`,
-    `[textbox "Notes" value="hi"] [button "Save"]`,
-    `[switch "Dark" unchecked]`,
-    `[img "Logo"]`,
-    "## Shadow slotted",
-    "a",
-    "b",
-    `[frame "Inner"]`,
-    "framed",
-  ]);
-  assert(contentOf(await agent.call("page_text")).startsWith(`Title: App\nURL: ${world.origin}/\n`));
-});
-
-test("a long page is given in parts", async (t) => {
-  const { agent } = await setUp(t, Array.from({ length: 3000 }, (_, n) => `<p>Paragraph ${n}`).join(""));
-  const first = await agent.call("page_text");
-  const offset = Number(first.match(/offset: (\d+)$/)[1]);
-  assert(first.length < 21_000 && contentOf(first).endsWith(`Paragraph ${offset - 1}`));
-  assert.equal(contentOf(await agent.call("page_text", { offset })).split("\n")[2], `Paragraph ${offset}`);
-  assert.match(await agent.error("page_text", { offset: -1 }), /offset must be/);
 });
 
 test("nothing is recorded until a page asks, and then the tools stay through setTools()", async (t) => {

@@ -1,118 +1,47 @@
-// page_console and page_text, the two tools that a page gets by asking for `inspect`.
+// Assembles the tools that a page gets by asking for `inspect`, and gives them what they have in common.
 
 /** @import { Tool } from "../api.js" */
-/** @import { Entry } from "../recording/journal.js" */
-import { recordConsole, recordUncaught } from "../recording/console.js";
-import { Journal, LEVELS } from "../recording/journal.js";
-import { outlinePage } from "../reading/outline.js";
-import { recordRequests } from "../recording/requests.js";
-import { bareUrl, clip, countFitting, fenced } from "./text.js";
-import { randomId } from "../util.js";
-
-const ENTRIES_PER_CALL = 100;
-const INSPECTING = { readOnlyHint: true, untrustedContentHint: true };
+import { startReading } from "../reading/tools.js";
+import { startRecording } from "../recording/tools.js";
 
 /** @type {Tool[] | undefined} */
 let startedTools;
 
-/** Further lines are indented, so that a message can't pass for several. @param {Entry} entry */
-function showEntry({ level, text, at, times }) {
-  const indented = text.split(/\r\n?|[\n\u2028\u2029]/).join("\n  ");
-  return `${(at / 1000).toFixed(1)}s ${level}${times > 1 ? ` (${times} times)` : ""}: ${indented}`;
+/**
+ * An argument that was ignored would pass for one that was heeded.
+ * @param {Tool} tool
+ * @param {object} args
+ */
+function refuseUnknown({ name, inputSchema }, args) {
+  const known = Object.keys(Reflect.get(inputSchema ?? {}, "properties") ?? {});
+  const unknown = Object.keys(args).find((key) => !known.includes(key));
+  if (unknown === undefined) return;
+  throw new Error(`${name} has no argument ${JSON.stringify(unknown)}. It takes ${known.join(", ")}.`);
+}
+
+/** It stands outside the fence, so it holds nothing that the page's content can choose. */
+function tabLine() {
+  const hidden = document.hidden ? " It is hidden, so its app may be stalled." : "";
+  return `From the tab at ${location.origin}.${hidden}`;
 }
 
 /**
- * A cursor is the load's id and a serial number, as those start again with each load.
- * @param {Journal} journal
- * @param {{load: string, lateBy: number}} recording
- * @param {{level?: any, since?: unknown}} args
+ * @param {Tool} tool
+ * @returns {Tool}
  */
-function readConsole(journal, { load, lateBy }, { level, since }) {
-  level ||= "debug";
-  if (!LEVELS.includes(level)) throw new Error(`level must be one of ${LEVELS.join(", ")}.`);
-  const cursor = since ? String(since).match(/^(\w+):(\d+)$/) : undefined;
-  if (cursor === null) throw new Error("since must be the cursor that an earlier call of page_console gave.");
-  const isThisLoad = cursor?.[1] === load;
-  const { entries, hasGaps } = journal.read(level, isThisLoad ? Number(cursor[2]) : 0);
-
-  // A caller with a cursor must miss nothing, and one without wants the newest.
-  const candidates = cursor ? entries.slice(0, ENTRIES_PER_CALL) : entries.slice(-ENTRIES_PER_CALL).reverse();
-  const shown = candidates.slice(0, countFitting(candidates.map(showEntry)));
-  if (!cursor) shown.reverse();
-  const left = entries.length - shown.length;
-  const reached = cursor && left > 0 ? shown[shown.length - 1].serial : journal.latest;
-
-  const parts = [];
-  if (cursor && !isThisLoad)
-    parts.push("That cursor is from before a reload, or from another tab. This load is read from its start.");
-  if (lateBy > 0 && !isThisLoad)
-    parts.push(
-      `Recording began ${(lateBy / 1000).toFixed(1)}s after the page loaded, so earlier messages are missing.`,
-    );
-  if (hasGaps) parts.push("Some older messages are no longer kept.");
-  if (!cursor && left > 0)
-    parts.push(`${left} earlier messages are left out. To read from the start, pass since: "${load}:0".`);
-  parts.push(shown.length > 0 ? fenced(shown.map(showEntry)) : "No messages.");
-  if (cursor && left > 0) parts.push(`${left} more messages follow.`);
-  parts.push(
-    `The page loaded ${(performance.now() / 1000).toFixed(1)}s ago. For what comes next, pass since: "${load}:${reached}"`,
-  );
-  return parts.join("\n");
+function asInspecting(tool) {
+  return {
+    ...tool,
+    annotations: { readOnlyHint: true, untrustedContentHint: true },
+    async execute(args, context) {
+      refuseUnknown(tool, args ?? {});
+      const answer = await tool.execute(args ?? {}, context);
+      return `${tabLine()}\n${answer}`;
+    },
+  };
 }
 
-/** @param {{offset?: any}} args */
-function readText({ offset }) {
-  offset ??= 0;
-  if (!Number.isInteger(offset) || offset < 0) throw new Error("offset must be a whole number, from 0.");
-  const { lines, isCut } = outlinePage();
-  const end = offset + countFitting(lines.slice(offset));
-  const heading = [`Title: ${clip(document.title, 200)}`, `URL: ${bareUrl(location.href)}`];
-  const text = fenced([...heading, ...lines.slice(offset, end)]);
-  if (end < lines.length) return `${text}\n${lines.length - end} more lines follow. To read on, pass offset: ${end}`;
-  return isCut ? `${text}\nThe page is too large to outline in full.` : text;
-}
-
-/** The first call starts the recording, which lasts as long as the page. */
+/** The first call starts the recording, which lasts as long as the page. @returns {Tool[]} */
 export function startInspecting() {
-  if (startedTools) return startedTools;
-  const journal = new Journal();
-  const load = parseInt(randomId()).toString(36);
-  const lateBy = document.readyState === "complete" ? performance.now() : 0;
-  recordConsole(journal.note);
-  recordUncaught(journal.note);
-  recordRequests(journal.note);
-  startedTools = [
-    {
-      name: "page_console",
-      description:
-        "Gives the page's recent console messages, uncaught errors and failed requests, oldest first, " +
-        "each with its time since the page loaded. Use it to check a change, or to find out why the page is broken. " +
-        "A dev server's compile error shows in page_text.",
-      inputSchema: {
-        type: "object",
-        properties: {
-          level: { type: "string", enum: LEVELS, description: "The mildest level to include. By default, all." },
-          since: {
-            type: "string",
-            description: "The cursor that an earlier call gave, to get only what came after it.",
-          },
-        },
-      },
-      annotations: INSPECTING,
-      execute: (args) => readConsole(journal, { load, lateBy }, args ?? {}),
-    },
-    {
-      name: "page_text",
-      description:
-        "Gives what the page shows now, as an outline of its headings, text, links and controls, " +
-        "with their values and states. Passwords are left out.",
-      inputSchema: {
-        type: "object",
-        properties: { offset: { type: "integer", minimum: 0, description: "How many lines to skip, on a long page." } },
-      },
-      annotations: INSPECTING,
-      execute: (args) => readText(args ?? {}),
-    },
-  ];
-  return startedTools;
+  return (startedTools ??= [...startRecording(), ...startReading()].map(asInspecting));
 }
