@@ -1,0 +1,144 @@
+// The one rule for what an agent is not shown. It goes by a value's key, and by its shape.
+
+export const HIDDEN = "(hidden)";
+
+/** Matches any of these whole words, in the output of `wordsOf`. @param {string[]} lines */
+const anyWord = (...lines) => new RegExp(` (?:${lines.join("|")})(?= )`, "u");
+
+/** Keys whose value is secret, whatever it looks like. */
+const SECRET_KEY = anyWord(
+  "\\S*(?:pass ?(?:word|wort|phrase|code)|passwd|kennwort|wachtwoord|losenord|adgangskode|passord|salasana)",
+  "pwd|pw|mot de passe|contrasena|senha|palavra passe|has[lł]o|heslo|jelszo|sifre\\S*|parola|парол\\S*|kata sandi|mat khau",
+  "\\S*secret|secreto|segredo|geheim\\S+|\\S*token|jwt|bearer",
+  "(?:api|access|private|signing|encryption|license|master|subscription) ?(?:key|schlussel)|(?:cle|clave|chave|chiave) (?:\\S+ )?api",
+  "(?:authorization|cookie)(?= $)|(?:php|j)?sess(?:ion)?id",
+  "(?:card|cc) ?(?:number|num|no)|credit ?card|\\S*kartennummer|kaartnummer|numero (?:\\S+ ){1,2}(?:carte|tarjeta|cartao|carta)|номер карты",
+  "cv[cv]|csc|pin|otp|totp|ssn|social security|(?:seed|recovery) phrase|mnemonic",
+  "(?:one time|security|verification|recovery|backup|auth|authentication|authenticator|sms|mfa|2 fa|two factor) code|code verifier",
+  "(?:sicherheits|einmal|bestatigungs)code|prufnummer|cryptogramme|cod(?:e|igo|ice) d[ei] (?:se[cg]ur|sicur|verific)\\S+",
+);
+/** The same, in scripts that have no spaces between words. */
+const SECRET_SIGNS =
+  /密码|密碼|密钥|验证码|驗證碼|卡号|パスワード|暗証番号|カード番号|認証コード|비밀번호|인증번호|카드 ?번호|كلمة المرور|סיסמה|पासवर्ड|รหัสผ่าน/;
+/** Keys that often hold something ordinary, so that only an opaque value counts. */
+const DOUBTFUL_KEY = / (?:key|code|auth|pass|session|session id|sid|sig|signature|ticket|credentials?|csrf|xsrf) $/;
+/** Keys that say something about a secret, or use its word for something else. */
+const ORDINARY_KEY = new RegExp(
+  " (?:id|name|type|kind|label|hint|count|length|limit|usage|url|uri|endpoint|policy|strength|status|errors?|at|" +
+    "expires(?: in)?|expiry|expiration(?: date)?|ttl|scopes?|symbol|holder|brand|colou?r) $|" +
+    " (?:page|next|continuation|design|per) token | (?:map|gpio) pin | secret santa | name on | (?:sort|cache|idempotency|object) key ",
+);
+const UUID = /^[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}$/;
+const NUMBERING_KEY = / (?:id|order|invoice|tracking|imei|sku|ean|isbn|barcode|serial|phone|timestamp) /;
+
+const TOKEN = new RegExp(
+  [
+    "-----BEGIN [A-Z ]*PRIVATE KEY[^]*?(?:-----END [A-Z ]*-----|$)",
+    "(?<![\\w-])eyJ[\\w-]{8,}\\.[\\w-]{2,}(?:\\.[\\w-]*)*",
+    "(?<=\\bBearer )(?=[a-z]{0,40}[^a-z\\s,.;:\"'])[\\w.~+/=|-]{8,}",
+    "(?<![\\w-])(?:[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|sk-|npm_|hf_|shpat_|AIza|ya29\\.|SG\\.)" +
+      "(?=[\\w.-]{0,40}[A-Za-z\\d]{16}|\\d{6})(?=[\\w.-]{0,60}[A-Z\\d])[\\w.-]{16,}",
+    "\\b(?:AKIA|ASIA)[A-Z\\d]{16}\\b",
+    // The password in an address.
+    "(?<=://[^\\s/:@]{0,100}:)[^\\s/@]{1,200}(?=@)",
+  ].join("|"),
+  "g",
+);
+const LONG_NUMBER = /(?<![\w./-])(?:\d{14,16}|\d{4}([ -])(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5}))(?![\w-]|\.\d)/g;
+const CARD_ISSUER = /^(?:(?:4\d|5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[068]\d{12})$/;
+
+/** A key as lower-case words without accents, each between spaces. @param {string} key */
+function wordsOf(key) {
+  const spaced = key.slice(0, 200).replace(/(\p{Ll})(\p{Lu})|(\p{Lu})(\p{Lu}\p{Ll})|(\d)(\p{L})/gu, "$1$3$5 $2$4$6");
+  const plain = spaced.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+  return ` ${plain.replace(/[^\p{L}\d]+|(?<=\p{L})\d+/gu, " ").trim()} `;
+}
+
+/** @param {string} number @param {string} key */
+function isCardNumber(number, key) {
+  const digits = number.replace(/\D/g, "");
+  const luhn = [...digits].reverse().map((digit, place) => Number(place % 2 ? "0246813579"[Number(digit)] : digit));
+  const isValid = CARD_ISSUER.test(digits) && luhn.reduce((sum, digit) => sum + digit) % 10 === 0;
+  return isValid && !NUMBERING_KEY.test(wordsOf(key));
+}
+
+/** @param {string} key @param {string} text */
+function keyMakesSecret(key, text) {
+  const words = wordsOf(key);
+  const isOpaque = /^[\w.~+/=%:-]{16,}$/.test(text) && /\d[A-Za-z]|[a-z]\d/.test(text) && /[a-z]/.test(text);
+  if (words === " key " && UUID.test(text)) return false;
+  if (words.endsWith(" session id ")) return isOpaque;
+  if (ORDINARY_KEY.test(words)) return false;
+  return SECRET_KEY.test(words) || SECRET_SIGNS.test(key) || (isOpaque && DOUBTFUL_KEY.test(words));
+}
+
+/**
+ * Whether a value must be hidden. An empty value, a flag and an object never are: an object's fields are judged singly.
+ * @param {string} key A label, a field's name or autocomplete token, a header, a query key or a JSON key.
+ * @param {unknown} value
+ */
+export function isSecret(key, value) {
+  if (!["string", "number", "bigint"].includes(typeof value)) return false;
+  const text = String(value).trim();
+  if (/^(?:|true|false|null|undefined)$/.test(text)) return false;
+  if (keyMakesSecret(key, text) || text.search(TOKEN) >= 0) return true;
+  return text.match(LONG_NUMBER)?.[0] === text && isCardNumber(text, key);
+}
+
+/** A key and its separator: `"key": `, `\"key\":`, `key=` or `key: `. */
+const KEY = /(?:(\\*["'])([^"'\\\n]{1,60})\1 ?(?::|=>)\s{0,4}|(?<![\p{L}\d_%.[\]-])([\p{L}\d_%.[\]-]{1,60})(=|: ))/gu;
+/** A quoted value, which may be cut short, at each depth of JSON within JSON. */
+const QUOTED = /(")((?:[^"\\\n]|\\.)*)|(')([^'\n]*)|(\\+")(.*?)(?=\5|$)/my;
+
+/** @param {string} text */
+function decoded(text) {
+  return new URLSearchParams(`v=${text}`).get("v") ?? text;
+}
+
+/**
+ * The value that follows a key, and where it starts.
+ * @param {string} text
+ * @param {RegExpExecArray} match
+ */
+function valueAfter(text, match) {
+  const [whole, , , key, separator] = match;
+  const start = (QUOTED.lastIndex = match.index + whole.length);
+  const [quote = "", quoted] =
+    QUOTED.exec(text)
+      ?.slice(1)
+      .filter((group) => group !== undefined) ?? [];
+  if (quote) return { start: start + quote.length, value: quoted };
+  const rest = text.slice(start, start + 4000);
+  const isHeader = separator === ": " && /(?:authorization|cookie)$/i.test(key);
+  const bare = isHeader ? /^[^\n"]*/ : separator === "=" ? /^[^\s&#"'<>;\\]*/ : /^(?![[{(])[^\s,;"}\])]*/;
+  const value = bare.exec(rest)?.[0] ?? "";
+  // In "Invalid token: signature has expired", a sentence follows the colon.
+  const isProse = separator === ": " && !isHeader && /^\p{L}\p{Ll}* \p{L}/u.test(rest);
+  return { start, value: isProse ? "" : value };
+}
+
+/**
+ * Free text, an address or a body, with each secret in it replaced. The text may be cut short.
+ * @param {string} source
+ * @param {number} depth How many times the text has been decoded.
+ * @returns {string}
+ */
+export function hideSecrets(source, depth = 0) {
+  const text = source.replace(TOKEN, HIDDEN).replace(LONG_NUMBER, (number, _, at, all) => {
+    const key = /([\p{L}_-]+)[^\p{L}\d]{1,4}$/u.exec(all.slice(Math.max(0, at - 40), at))?.[1] ?? "";
+    return isCardNumber(number, key) ? HIDDEN : number;
+  });
+  let shown = "";
+  let done = 0;
+  for (const match of text.matchAll(KEY)) {
+    if (match.index < done) continue;
+    const { start, value } = valueAfter(text, match);
+    const plain = match[4] === "=" ? decoded(value) : value;
+    // A value may be an encoded address, with a query of its own.
+    const holdsOne = plain !== value && depth < 2 && hideSecrets(plain, depth + 1) !== plain;
+    if (!holdsOne && !isSecret(decoded(match[2] ?? match[3]), plain)) continue;
+    shown += text.slice(done, start) + HIDDEN;
+    done = start + value.length;
+  }
+  return shown + text.slice(done);
+}
