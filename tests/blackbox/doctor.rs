@@ -23,6 +23,7 @@ fn a_sound_set_up_passes_with_a_real_call() {
     assert!(world.tabmux(&["setup", "cursor"]).ok);
     let ran = world.tabmux(&["doctor"]);
     assert!(ran.ok && ran.out.ends_with("No faults.\n"), "{}", ran.out);
+    assert_has(&ran.out, "  users  ");
     assert_has(&world.tabmux(&["log"]).out, "client_status");
 }
 

@@ -3,6 +3,7 @@
 mod installed;
 mod rules;
 mod running;
+mod users;
 
 use serde::Serialize;
 use serde_json::json;
@@ -69,7 +70,11 @@ pub fn run(home: &Home, json: bool) -> bool {
     }
     findings.extend(installed::agents(home));
     if !is_attached {
-        findings.extend([installed::service(home), installed::viewers()]);
+        findings.extend([
+            installed::service(home),
+            installed::viewers(),
+            users::check(),
+        ]);
     }
     if let Some(status) = &status {
         findings.push(running::waiting(status));

@@ -22,6 +22,9 @@ const KEPT_LINKS: usize = 8;
 /// Linux itself refuses 127.0.0.1 while a program listens on that port of all addresses.
 pub const BINDS_OVER_WILDCARD: bool = false;
 
+/// The kernel names each connection's owner, so it does not matter who else has a process.
+pub const FIND_IF_ALONE: Option<fn() -> bool> = None;
+
 /// The socket that systemd opened for us, if it did.
 pub fn inherited_listener() -> io::Result<Option<Listener>> {
     let Some(socket) = listenfd::ListenFd::from_env().take_unix_listener(0)? else {

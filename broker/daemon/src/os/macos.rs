@@ -5,11 +5,69 @@ use std::{io, mem, ptr};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::ports::owner::is_foreign_in_table;
+use crate::os::user_id;
+use crate::ports::owner::{Owner, id_in_table, is_connecting_end};
 
-/// Whether another user surely made this connection. This blocks.
-pub fn is_foreign(from: SocketAddrV4, to: SocketAddrV4) -> bool {
-    socket_table().is_some_and(|table| is_foreign_in_table(&table, from, to, crate::os::user_id()))
+/// From `sys/proc_info.h`, as libc lacks them.
+const PROC_PIDFDSOCKETINFO: i32 = 3;
+const SOCKET_FDINFO_SIZE: usize = 792;
+
+/// Who made this connection. This blocks.
+pub fn owner_of(from: SocketAddrV4, to: SocketAddrV4) -> Owner {
+    let holds_it = |(pid, owner)| {
+        owner == Owner::ThisUser && sockets_of(pid).any(|info| is_connecting_end(&info, from, to))
+    };
+    match socket_table().and_then(|table| id_in_table(&table, from, to)) {
+        Some(id) => Owner::of_id(id, user_id()),
+        // From macOS 27 the table has only the caller's sockets.
+        None if processes().any(holds_it) => Owner::ThisUser,
+        None => Owner::InDoubt,
+    }
+}
+
+/// This blocks.
+pub fn owners_of_processes() -> Vec<Owner> {
+    processes().map(|(_, owner)| owner).collect()
+}
+
+fn processes() -> impl Iterator<Item = (i32, Owner)> {
+    // SAFETY: a null buffer asks for the count.
+    let count = unsafe { libc::proc_listallpids(ptr::null_mut(), 0) };
+    // Processes may start between the two calls.
+    let mut pids = vec![0i32; 2 * count.max(0) as usize];
+    // SAFETY: `pids` has room for as many bytes as the call is told.
+    let count =
+        unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&pids[..]) as i32) };
+    pids.truncate(count.max(0) as usize);
+    let with_owner = |pid| Some((pid, Owner::of_id(details_of(pid)?.pbsi_ruid, user_id())));
+    pids.into_iter().filter_map(with_owner)
+}
+
+/// The `socket_fdinfo` of each socket that a process of this user's has open.
+fn sockets_of(pid: i32) -> impl Iterator<Item = [u8; SOCKET_FDINFO_SIZE]> {
+    let list = |buffer: *mut libc::proc_fdinfo, size: usize| {
+        // SAFETY: `buffer` is null, which asks for the size, or has room for `size` bytes.
+        let size = unsafe {
+            libc::proc_pidinfo(pid, libc::PROC_PIDLISTFDS, 0, buffer.cast(), size as i32)
+        };
+        size.max(0) as usize / size_of::<libc::proc_fdinfo>()
+    };
+    let blank = libc::proc_fdinfo {
+        proc_fd: 0,
+        proc_fdtype: 0,
+    };
+    let mut files = vec![blank; list(ptr::null_mut(), 0)];
+    let count = list(files.as_mut_ptr(), size_of_val(&files[..]));
+    let sockets = files.into_iter().take(count);
+    sockets
+        .filter(|file| file.proc_fdtype == libc::PROX_FDTYPE_SOCKET as u32)
+        .map(move |file| {
+            let mut info = [0; SOCKET_FDINFO_SIZE];
+            let (buffer, size) = (info.as_mut_ptr().cast(), info.len() as i32);
+            // SAFETY: `info` has room for `size` bytes. A failure leaves zeros, which match no connection.
+            unsafe { libc::proc_pidfdinfo(pid, file.proc_fd, PROC_PIDFDSOCKETINFO, buffer, size) };
+            info
+        })
 }
 
 /// What `netstat` reads. Other users' processes can't be asked for their sockets.
@@ -28,17 +86,21 @@ fn socket_table() -> Option<Vec<u8>> {
     Some(table)
 }
 
-/// The short form of a process's details is open to every user, unlike the one that sysinfo asks for.
 pub fn parent_of_hidden(pid: u32) -> Option<u32> {
+    Some(details_of(pid as i32)?.pbsi_ppid).filter(|&parent| parent != 0)
+}
+
+/// The short form of a process's details is open to every user, unlike the one that sysinfo asks for.
+fn details_of(pid: i32) -> Option<libc::proc_bsdshortinfo> {
     let size = size_of::<libc::proc_bsdshortinfo>() as i32;
     // SAFETY: the struct is plain numbers, and the call writes at most `size` bytes to it.
     let (written, info) = unsafe {
         let mut info: libc::proc_bsdshortinfo = mem::zeroed();
         let kind = libc::PROC_PIDT_SHORTBSDINFO;
-        let written = libc::proc_pidinfo(pid as i32, kind, 0, (&raw mut info).cast(), size);
+        let written = libc::proc_pidinfo(pid, kind, 0, (&raw mut info).cast(), size);
         (written, info)
     };
-    (written == size && info.pbsi_ppid != 0).then_some(info.pbsi_ppid)
+    (written == size).then_some(info)
 }
 
 /// Kills a process if `is_meant`.

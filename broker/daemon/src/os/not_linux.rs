@@ -15,6 +15,7 @@ use tokio::net::TcpStream;
 
 pub use self::peers::{end_process, parent_of_hidden};
 use crate::blocking::blocking;
+use crate::ports::owner::is_alone_among;
 use crate::servers::{Listening, SharedLook};
 
 /// Binding 127.0.0.1 succeeds while a program listens on that port of all addresses, and takes its traffic.
@@ -28,7 +29,14 @@ pub fn notify_ready() {}
 
 pub fn release_memory() {}
 
-/// Whether no other user is known to have made the connection.
+/// Finds whether no other person has a process, where a connection's owner can be in doubt. It blocks.
+pub const FIND_IF_ALONE: Option<fn() -> bool> = Some(is_alone);
+
+fn is_alone() -> bool {
+    is_alone_among(&peers::owners_of_processes())
+}
+
+/// Whether the connection is shown to be this user's, or can't be another person's.
 pub async fn is_own_connection(stream: &TcpStream) -> io::Result<bool> {
     let (Ok(SocketAddr::V4(from)), Ok(SocketAddr::V4(to))) =
         (stream.peer_addr(), stream.local_addr())
@@ -36,7 +44,7 @@ pub async fn is_own_connection(stream: &TcpStream) -> io::Result<bool> {
         // It has been closed already.
         return Ok(false);
     };
-    Ok(!blocking(move || peers::is_foreign(from, to)).await)
+    blocking(move || peers::owner_of(from, to).is_admitted(is_alone)).await
 }
 
 /// The listening sockets of one port or of all, as they stood at `since` or later. Only those whose

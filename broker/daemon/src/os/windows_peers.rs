@@ -16,24 +16,29 @@ use windows_sys::Win32::System::RemoteDesktop::{
 use windows_sys::Win32::System::Threading::{OpenProcess, PROCESS_TERMINATE, TerminateProcess};
 use windows_sys::Win32::System::WindowsProgramming::GetUserNameW;
 
-use crate::ports::owner::WindowsPeer;
+use crate::ports::owner::Owner;
 
 const AF_INET: u32 = 2;
 
-/// Whether another user surely made this connection. This blocks.
-pub fn is_foreign(from: SocketAddrV4, to: SocketAddrV4) -> bool {
-    let (Some(pid), Ok(own)) = (process_of(from, to), user_of(std::process::id())) else {
-        return false;
+/// Who made this connection. This blocks.
+pub fn owner_of(from: SocketAddrV4, to: SocketAddrV4) -> Owner {
+    let owner = process_of(from, to).and_then(owner_of_process);
+    owner.unwrap_or(Owner::InDoubt)
+}
+
+/// This blocks.
+pub fn owners_of_processes() -> Vec<Owner> {
+    let own = own_name().unwrap_or_default();
+    // Only an administrator may look at another user's process, but a service's is closed too.
+    let owner = |(pid, session)| {
+        owner_of_process(pid).or_else(|| Some(Owner::of_session(&logged_on_in(session)?, &own)))
     };
-    let peer = match user_of(pid) {
-        Ok(sid) => WindowsPeer::Account(sid),
-        // Only an administrator may look at another user's process, but a service's is closed too.
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => other_session_of(pid)
-            .and_then(logged_on_in)
-            .map_or(WindowsPeer::Unknown, WindowsPeer::InSessionOf),
-        Err(_) => WindowsPeer::Unknown,
-    };
-    peer.is_foreign(&own, &own_name().unwrap_or_default())
+    processes().into_iter().filter_map(owner).collect()
+}
+
+fn owner_of_process(pid: u32) -> Option<Owner> {
+    let (sid, own) = (user_of(pid).ok()?, user_of(std::process::id()).ok()?);
+    Some(Owner::of_sid(&sid, &own))
 }
 
 /// Every process's parent is listed here.
@@ -64,23 +69,20 @@ fn process_of(from: SocketAddrV4, to: SocketAddrV4) -> Option<u32> {
         .map(|row| row[5])
 }
 
-/// The desktop session of a process, unless it is also ours.
-fn other_session_of(pid: u32) -> Option<u32> {
+/// Each process's id and desktop session.
+fn processes() -> Vec<(u32, u32)> {
     let (mut list, mut count) = (ptr::null_mut(), 0);
     // SAFETY: on success `list` has `count` entries, which are read before it is freed.
     unsafe {
         if WTSEnumerateProcessesW(WTS_CURRENT_SERVER_HANDLE, 0, 1, &mut list, &mut count) == 0
             || list.is_null()
         {
-            return None;
+            return Vec::new();
         }
-        let all = slice::from_raw_parts(list, count as usize);
-        let [theirs, ours] = [pid, std::process::id()].map(|pid| {
-            let found = all.iter().find(|process| process.ProcessId == pid);
-            found.map(|process| process.SessionId)
-        });
+        let all = slice::from_raw_parts(list, count as usize).iter();
+        let all = Vec::from_iter(all.map(|process| (process.ProcessId, process.SessionId)));
         WTSFreeMemory(list.cast());
-        theirs.filter(|_| ours.is_some() && theirs != ours)
+        all
     }
 }
 
