@@ -100,8 +100,9 @@ test("a site's own polyfill is the one that holds its tools", async (t) => {
   const agent = await world.agent();
   world.files.set("/webmcp-polyfill.js", fs.readFileSync(path.join(ROOT, "node_modules/@mcp-b/webmcp-polyfill/dist/index.iife.js")));
   world.files.set("/", `<script src="/webmcp-polyfill.js"></script>${SHOP_PAGE}<form toolname="search" tooldescription="Searches."><input name="q"></form>`);
-  await world.connect(SHOP);
-  // Only the site's polyfill knows forms.
+  const { page } = await world.connect(SHOP);
+  // Only the site's polyfill knows forms, and navigator.modelContext.
+  assert(await page.evaluate(() => document.modelContext === navigator.modelContext));
   await awaitTools(agent, ["add_to_cart", "search", "show_cart"]);
   assert.equal(await agent.call("add_to_cart", { item: "tea" }), "shop.example has [tea]");
 });
@@ -141,6 +142,61 @@ test("a site's text and console are read only while its switch is on", async (t)
   assert.match(await agent.call("page_console"), /^(?!.*Recording began).*The shop is open/s);
   await choose(popup, /console for .*: Off/);
   await awaitTools(agent, ["add_to_cart", "show_cart"]);
+});
+
+test("nothing from while the switch was off, or the site disconnected, reaches an agent later", async (t) => {
+  const world = await openShop(t);
+  const agent = await world.agent();
+  world.serve("/", "<title>Notes</title>");
+  const { page, popup } = await world.connect(world.origin);
+  await page.route("**/missing-*", (route) => route.fulfill({ status: 404 }));
+  const act = (word) => page.evaluate((word) => fetch(`/missing-${word}`).then((answer) => answer.text()).then(() => console.log(word)), word);
+  const readAfterSwitchingOn = async () => {
+    await choose(popup, /console for .*: On/);
+    await awaitTools(agent, ["page_console", "page_text"]);
+    await act("shared");
+    const [{ id: client }] = (await agent.status()).clients;
+    const lines = await agent.call("read_client_tool", { name: "page_console", client });
+    assert.match(lines, /^Recording began.*missing-shared: status 404.*info: shared/ms);
+    assert.doesNotMatch(lines, /private/);
+  };
+  await act("private-at-first");
+  await readAfterSwitchingOn();
+
+  await choose(popup, /console for .*: Off/);
+  await awaitTools(agent, []);
+  await act("private-while-off");
+  await readAfterSwitchingOn();
+
+  await press(popup, "Disconnect this site");
+  await awaitTools(agent, []);
+  await act("private-while-disconnected");
+  await press(popup, "Connect this site");
+  await readAfterSwitchingOn();
+});
+
+test("a page with webmcp-local-relay's embed is offered once, and by the extension while its site is connected", async (t) => {
+  const world = await openShop(t);
+  await world.tabmux("allow", world.origin);
+  const agent = await world.agent();
+  world.serve("/", `<title>Embedded</title><body>
+    <script src="/node_modules/@mcp-b/webmcp-polyfill/dist/index.iife.js"></script>
+    <script>navigator.modelContext.registerTool({ name: "save", description: "Saves.", execute: async () => ({ content: [{ type: "text", text: "saved" }] }) })</script>
+    <script src="/node_modules/@mcp-b/webmcp-local-relay/dist/browser/embed.js" data-relay-port="${world.hubPort + 11}"></script>`);
+  const awaitKinds = (kinds) => eventually(`it is offered by ${kinds}`, async () => String((await world.tabs()).map(({ kind }) => kind)) === kinds);
+  const page = await world.visit(world.origin);
+  await awaitKinds("relay");
+  const popup = await world.popupOf(page);
+  await press(popup, "Connect this site");
+  await choose(popup, "Read only");
+  await awaitKinds("extension");
+
+  await page.reload();
+  await eventually("the embed has stopped", async () => page.frames().length === 1);
+  await awaitKinds("extension");
+  assert.match(await agent.error("save"), /Nothing was run/);
+  await press(popup, "Disconnect this site");
+  await awaitKinds("relay");
 });
 
 test("a page's own connection wins once it is approved", async (t) => {

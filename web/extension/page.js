@@ -3,10 +3,12 @@
 /** @import { Tool } from "../script/api.js" */
 import { startInspecting } from "../script/inspect/inspect.js";
 import { PRESENCE_EVENT, ownPresence } from "../script/connection/presence.js";
+import { eraseRecording, openRecording } from "../script/recording/tools.js";
 import { outcomeOf } from "../script/values/results.js";
 import { definitionOf } from "../script/util.js";
 import { awaitToolsDue, collectWebMcp } from "../script/webmcp/webmcp.js";
 import { hear, say } from "./channel.js";
+import { controlEmbed } from "./embed.js";
 import { providePolyfill } from "./polyfill.js";
 
 const STARTED = Symbol.for("tabmux.extension");
@@ -16,7 +18,8 @@ function startPage() {
   const needsReload = document.readyState !== "loading" && !("modelContext" in document);
   /** @type {Tool[]} */
   let own = [];
-  let [inspects, isDue] = [false, false];
+  let [inspects, isDue, isConnected] = [false, false, false];
+  const suspendEmbed = controlEmbed();
   /** @type {Map<string, AbortController>} */
   const running = new Map();
 
@@ -25,12 +28,20 @@ function startPage() {
     const added = inspects && (isDue || own.length > 0) ? startInspecting() : [];
     return [...own, ...added.filter(({ name }) => !own.some((tool) => tool.name === name))];
   }
-  const announce = () => say("tools", { tools: offered().map(definitionOf), presence: ownPresence(), needsReload });
+
+  function announce() {
+    const presence = ownPresence();
+    suspendEmbed(isConnected && own.length > 0 && presence !== "approved");
+    say("tools", { tools: offered().map(definitionOf), presence, needsReload });
+  }
 
   hear("record", startInspecting);
   hear("hello", (settings) => {
-    inspects = settings.inspects;
-    if (inspects) startInspecting();
+    [inspects, isConnected] = [settings.inspects, !settings.isOver];
+    if (inspects) {
+      openRecording(performance.now());
+      startInspecting();
+    } else eraseRecording();
     announce();
   });
   hear("abort", ({ run }) => running.get(run)?.abort());

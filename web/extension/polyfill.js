@@ -55,13 +55,17 @@ class ModelContext extends EventTarget {
 export function providePolyfill() {
   if ("modelContext" in document) return;
   const context = new ModelContext();
-  // A site's polyfill stays out if it finds a context, so this one hides from those that it can tell.
+  // A site's polyfill stays out if it finds a context, so this one makes way for those that it can tell.
   const isPolyfillLooking = () => ModelContext.isUnused(context) && /web-?mcp.?polyfill/i.test(new Error().stack?.split("\n").slice(3, 5).join() ?? "");
   Object.defineProperty(Document.prototype, "modelContext", {
     configurable: true,
     enumerable: true,
     get() {
-      return this === document && !isPolyfillLooking() ? context : undefined;
+      if (this !== document) return undefined;
+      if (!isPolyfillLooking()) return context;
+      // It defines this property only if there is none.
+      Reflect.deleteProperty(Document.prototype, "modelContext");
+      return undefined;
     },
     set(value) {
       Object.defineProperty(this, "modelContext", { value, configurable: true, writable: true });

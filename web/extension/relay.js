@@ -38,8 +38,8 @@ function startRelay() {
   /** @type {Map<string, {resolve: (text: string) => void, progress: CallContext["progress"]}>} */
   const runs = new Map();
 
-  /** @param {FromRelay} message */
-  const post = (message) => port?.postMessage(message);
+  /** After a reload of the extension, this copy still has a port, which would throw. @param {FromRelay} message */
+  const post = (message) => void (chrome.runtime?.id && port?.postMessage(message));
   const calls = callsFor(findTool, post, nameOutcome);
 
   /** @param {string} name @returns {Tool | undefined} */
@@ -65,7 +65,10 @@ function startRelay() {
   function obey(message) {
     if ("order" in message) Reflect.apply(calls[message.order], calls, message.values);
     else if ("inspects" in message) greet(message);
-    else disconnect();
+    else {
+      disconnect();
+      say("hello", { inspects: false, isOver: true });
+    }
   }
 
   /** @param {{inspects: boolean}} settings */

@@ -1,7 +1,7 @@
 // The tools that read what was recorded.
 
 /** @import { Tool } from "../api.js" */
-/** @import { Entry } from "./journal.js" */
+/** @import { Entry, Note } from "./journal.js" */
 import { countFitting, fenced } from "../inspect/text.js";
 import { randomId } from "../util.js";
 import { recordConsole, recordUncaught } from "./console.js";
@@ -9,6 +9,9 @@ import { Journal, LEVELS } from "./journal.js";
 import { recordRequests } from "./requests.js";
 
 const ENTRIES_PER_CALL = 100;
+
+/** While there is none, nothing is kept. @type {{journal: Journal, load: string, from: number, lateBy: number} | undefined} */
+let recording;
 
 /** Further lines are indented, so that a message can't pass for several. @param {Entry} entry */
 function showEntry({ level, text, at, times }) {
@@ -55,14 +58,30 @@ function readConsole(journal, { load, lateBy }, { level, since }) {
   return parts.join("\n");
 }
 
-/** Starts the recording, which lasts as long as the page. @returns {Tool[]} */
+/**
+ * Begins to keep messages, unless that has begun.
+ * @param {number} from On the page's clock. The browser remembers failed requests, and earlier ones are left out.
+ */
+export function openRecording(from) {
+  const lateBy = from || (document.readyState === "complete" ? performance.now() : 0);
+  recording ??= { journal: new Journal(), load: parseInt(randomId()).toString(36), from, lateBy };
+}
+
+/** Forgets what was recorded, and keeps nothing until a recording is opened again. */
+export function eraseRecording() {
+  recording = undefined;
+}
+
+/** Starts listening, which lasts as long as the page. @returns {Tool[]} */
 export function startRecording() {
-  const journal = new Journal();
-  const load = parseInt(randomId()).toString(36);
-  const lateBy = document.readyState === "complete" ? performance.now() : 0;
-  recordConsole(journal.note);
-  recordUncaught(journal.note);
-  recordRequests(journal.note);
+  openRecording(0);
+  /** @type {Note} */
+  const note = (level, text, at = performance.now()) => {
+    if (recording && at >= recording.from) recording.journal.note(level, text, at);
+  };
+  recordConsole(note);
+  recordUncaught(note);
+  recordRequests(note);
   return [
     {
       name: "page_console",
@@ -80,7 +99,7 @@ export function startRecording() {
           },
         },
       },
-      execute: (args) => readConsole(journal, { load, lateBy }, args),
+      execute: (args) => recording && readConsole(recording.journal, recording, args),
     },
   ];
 }
