@@ -1,8 +1,10 @@
 //! `tabmux extension`, and the broker's end of the pairing.
 
 use std::fs;
+use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use tungstenite::WebSocket;
 
@@ -21,7 +23,11 @@ fn pairing(folder: &Path) -> Value {
 }
 
 fn open(port: u16, origin: &str) -> Option<WebSocket<TcpStream>> {
-    let url = format!("ws://127.0.0.1:{port}/extension").parse().unwrap();
+    open_at(port, "/extension", origin)
+}
+
+fn open_at(port: u16, path: &str, origin: &str) -> Option<WebSocket<TcpStream>> {
+    let url = format!("ws://127.0.0.1:{port}{path}").parse().unwrap();
     let request = tungstenite::ClientRequestBuilder::new(url).with_header("Origin", origin);
     let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
     Some(tungstenite::client(request, stream).ok()?.0)
@@ -134,4 +140,81 @@ fn a_site_reaches_another_machine_only_if_attach_names_it() {
         drop((agent, link));
         far.status_when("the bridge has left", |status| status["broker"].is_null());
     }
+}
+
+/// The path and origin of each socket that wants a proof.
+fn doors(port: u16) -> [(&'static str, String); 2] {
+    [
+        ("/extension", EXTENSION.into()),
+        ("/status/live", format!("http://127.0.0.1:{port}")),
+    ]
+}
+
+/// It gives up before the 10 s after which any socket without a proof is closed.
+#[track_caller]
+fn assert_is_closed(socket: &mut WebSocket<TcpStream>) {
+    let stream = socket.get_mut();
+    stream
+        .set_read_timeout(Some(Duration::from_secs(7)))
+        .unwrap();
+    let end = stream.read_to_end(&mut Vec::new()).map_err(|e| e.kind());
+    let is_open = matches!(end, Err(ErrorKind::WouldBlock | ErrorKind::TimedOut));
+    assert!(!is_open, "the socket is still open");
+}
+
+#[test]
+fn before_its_proof_a_socket_may_send_only_a_few_kilobytes() {
+    let world = World::new();
+    let (_agent, port) = (world.agent(), world.hub_port());
+    install(&world);
+    // The head of a text frame of 8 KiB, and two fragments of 3 KiB.
+    let whole = vec![0x81, 0xfe, 0x20, 0, 0, 0, 0, 0];
+    let fragment = |opcode| [&[opcode, 0xfe, 0x0c, 0, 0, 0, 0, 0], &[b' '; 0xc00][..]].concat();
+    for (path, origin) in doors(port) {
+        for bytes in [&whole, &[fragment(1), fragment(0)].concat()] {
+            let mut socket = open_at(port, path, &origin).unwrap();
+            socket.get_mut().write_all(bytes).unwrap();
+            assert_is_closed(&mut socket);
+        }
+    }
+}
+
+#[test]
+fn sockets_without_a_proof_displace_each_other_and_none_that_has_given_one() {
+    let world = World::new();
+    let (_agent, port) = (world.agent(), world.hub_port());
+    let secret = &pairing(&install(&world))["secret"];
+    let mut tab = Tab::connect(Kind::Hub, port, ORIGIN, "shop").unwrap();
+    tab.socket = open(port, EXTENSION).unwrap();
+    prove(&mut tab.socket, secret, port).unwrap();
+    for (path, origin) in doors(port) {
+        let mut sockets = Vec::from_iter((0..129).map(|_| open_at(port, path, &origin).unwrap()));
+        assert_is_closed(&mut sockets[0]);
+        assert_eq!(answer_to(&world, secret, port).unwrap()["type"], "hello");
+    }
+    let title = "long ".repeat(4000);
+    tab.send(
+        json!({ "type": "register", "tab": "t", "instance": "i", "tools": [], "title": title }),
+    );
+    tab.expect("registered");
+}
+
+#[test]
+fn a_socket_ends_when_the_secret_that_it_proved_is_replaced_or_deleted() {
+    let world = World::new();
+    let (_agent, port) = (world.agent(), world.hub_port());
+    let folder = install(&world);
+    let paired = || {
+        let mut socket = open(port, EXTENSION).unwrap();
+        prove(&mut socket, &pairing(&folder)["secret"], port).unwrap();
+        socket
+    };
+    let mut old = paired();
+    fs::remove_file(folder.with_extension("json")).unwrap();
+    install(&world);
+    assert_is_closed(&mut old);
+
+    let mut new = paired();
+    fs::remove_file(folder.with_extension("json")).unwrap();
+    assert_is_closed(&mut new);
 }

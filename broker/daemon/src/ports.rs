@@ -18,8 +18,8 @@ use tokio::task::{JoinHandle, spawn_local};
 use crate::config::Config;
 use crate::os;
 
-/// Connections to one port that have not become WebSockets. A new one displaces the oldest, so
-/// idle ones can't keep a page out.
+/// Connections to one port that have not been admitted as WebSockets. A new one displaces
+/// the oldest, so idle ones can't keep a page out.
 const MAX_PENDING: usize = 128;
 /// How many ports of a range are tried for a report. A config may name thousands.
 const MAX_PROBED: usize = 64;

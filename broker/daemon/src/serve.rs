@@ -187,6 +187,7 @@ async fn run_chores(broker: Rc<Broker>, mode: Mode, checks: mpsc::Sender<Files>)
         {
             tracing::warn!("the last good config stays in force: {error:#}");
         }
+        extension::check_secret(&broker.home).await;
         follow::all(&broker).await;
         let resting = broker.resting.borrow().clone();
         if !resting.is_empty() {

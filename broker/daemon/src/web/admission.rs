@@ -11,13 +11,14 @@ use tabmux_core::engine::{Admission, Input};
 use tabmux_core::json::Private;
 use tabmux_core::model::evidence::Evidence;
 use tabmux_core::model::{Origin, Served, SocketId};
-use tokio::time::timeout;
+use tokio::task::spawn_local;
 use url::form_urlencoded;
 
-use super::proof::{self, Hello, PROVE_WITHIN};
-use super::{extension, frames, tab};
+use super::frames::{Reader, Writer};
+use super::{extension, proof, tab};
 use crate::blocking::blocking;
 use crate::broker::Broker;
+use crate::outbox::Outbox;
 use crate::servers;
 
 pub const EXTENSION_PATH: &str = "/extension";
@@ -28,20 +29,30 @@ pub fn next_socket() -> SocketId {
     SocketId(OPENED.fetch_add(1, Ordering::Relaxed))
 }
 
-/// Serves one tab of the extension. Once that has proved the pairing, it speaks the hub's protocol.
-pub async fn serve_extension(broker: Rc<Broker>, port: u16, upgrade: OnUpgrade) -> Option<()> {
-    let (mut reader, mut writer) = frames::open(upgrade).await?;
-    let meeting = async {
-        let home = broker.home.clone();
-        let secret = blocking(move || extension::secret(&home)).await?;
-        let hello: Hello = proof::next(&mut reader).await?;
-        hello
-            .challenge(&secret, port, &mut reader, &mut writer)
-            .await?
-            .site
-    };
-    let origin = timeout(PROVE_WITHIN, meeting).await.ok()??;
-    let (id, outbox) = (next_socket(), Rc::default());
+/// Starts serving one tab of the extension, if it proves the pairing.
+pub async fn admit_extension(broker: Rc<Broker>, port: u16, upgrade: OnUpgrade) -> Option<()> {
+    let ((origin, secret), reader, writer) = proof::meet(upgrade, async |hello, reader, writer| {
+        let secret = extension::read_secret(&broker.home).await?;
+        let proof = hello.challenge(&secret, port, reader, writer).await?;
+        Some((proof.site?, secret))
+    })
+    .await?;
+    spawn_local(serve_extension(
+        broker, port, origin, secret, reader, writer,
+    ));
+    Some(())
+}
+
+/// Speaks the hub's protocol, for as long as `secret` is the pairing's.
+async fn serve_extension(
+    broker: Rc<Broker>,
+    port: u16,
+    origin: Origin,
+    secret: String,
+    reader: Reader,
+    mut writer: Writer,
+) -> Option<()> {
+    let (id, outbox) = (next_socket(), Rc::<Outbox>::default());
     let (served, under_way) = look_up(&broker, &origin, None, true).await;
     let request = PageRequest {
         kind: hub::KIND,
@@ -56,7 +67,16 @@ pub async fn serve_extension(broker: Rc<Broker>, port: u16, upgrade: OnUpgrade) 
     let why = match admission {
         Admission::Socket(_) => {
             let halves = async { Some((reader, writer)) };
-            tab::serve(broker, id, origin, outbox, halves, tab::WORKER_UNLOADING).await;
+            let close_when_replaced = async {
+                extension::await_replaced(&secret).await;
+                outbox.close();
+                // The tab's own task tells the core, and then ends.
+                std::future::pending().await
+            };
+            tokio::select! {
+                () = tab::serve(broker, id, origin, outbox.clone(), halves, tab::WORKER_UNLOADING) => {}
+                () = close_when_replaced => {}
+            }
             return Some(());
         }
         Admission::Full => "full",

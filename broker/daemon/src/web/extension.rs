@@ -1,14 +1,17 @@
 //! The browser extension's folder, and the secret that pairs it with this user's broker.
 
-use std::fs;
 use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::{fs, io};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tabmux_core::{json, text};
 use tabmux_proto::home::Home;
+use tokio::sync::watch;
 
 use super::bundle;
+use crate::blocking::blocking;
 use crate::store;
 
 /// In the state folder.
@@ -23,6 +26,9 @@ const ICONS: [(&str, &[u8]); 2] = [
         include_bytes!("../../../../web/extension/icon-128.png"),
     ),
 ];
+
+/// The secret as it was last read. Each of the extension's sockets watches it.
+static SECRET: LazyLock<watch::Sender<Option<String>>> = LazyLock::new(Default::default);
 
 /// Later releases must read this, so only add fields.
 #[derive(Serialize, Deserialize)]
@@ -41,14 +47,37 @@ struct Pairing<'a> {
     build: &'a str,
 }
 
-fn recall(home: &Home) -> Option<Record> {
-    let record: Option<Record> = json::stored(FILE, store::recall(home, FILE));
+fn parse(stored: Option<Vec<u8>>) -> Option<Record> {
+    let record: Option<Record> = json::stored(FILE, stored);
     record.filter(|record| record.secret.len() >= 32)
 }
 
-/// `None` until the extension has been installed. This blocks.
-pub(super) fn secret(home: &Home) -> Option<String> {
-    Some(recall(home)?.secret)
+fn recall(home: &Home) -> Option<Record> {
+    parse(store::recall(home, FILE))
+}
+
+/// `None` until the extension has been installed.
+pub(super) async fn read_secret(home: &Home) -> Option<String> {
+    let path = home.state.join(FILE);
+    let secret = match blocking(move || fs::read(path)).await {
+        // Being out of files, for one, does not mean that the secret has changed.
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return None,
+        stored => parse(stored.ok()).map(|record| record.secret),
+    };
+    SECRET.send_if_modified(|known| std::mem::replace(known, secret.clone()) != secret);
+    secret
+}
+
+/// Ends the sockets whose secret has been replaced or deleted.
+pub(crate) async fn check_secret(home: &Home) {
+    if SECRET.receiver_count() > 0 {
+        read_secret(home).await;
+    }
+}
+
+pub(super) async fn await_replaced(secret: &str) {
+    let is_replaced = |known: &Option<String>| known.as_deref() != Some(secret);
+    let _ = SECRET.subscribe().wait_for(is_replaced).await;
 }
 
 /// Writes the extension for the hub on `port`, and gives its folder. This blocks.

@@ -16,7 +16,7 @@ use tungstenite::protocol::frame::coding::{Control, Data, OpCode};
 
 use crate::turns;
 
-const MAX_MESSAGE: u64 = 64 << 20;
+pub const MAX_MESSAGE: u64 = 64 << 20;
 const MAX_CONTROL: u64 = 125;
 /// How much is read in one step. It is unmasked while it is still in the processor's cache.
 const STEP: u64 = 256 << 10;
@@ -37,13 +37,15 @@ pub struct Reader {
     stream: BufReader<Chain<Cursor<Bytes>, OwnedReadHalf>>,
     /// The fragments of a message so far.
     partial: Vec<u8>,
+    /// The most bytes that a message may have.
+    pub limit: u64,
 }
 
 /// The half that writes. Small messages gather until they are flushed.
 pub struct Writer(BufWriter<OwnedWriteHalf>);
 
 /// The two halves, once the handshake has been answered.
-pub async fn open(upgrade: OnUpgrade) -> Option<(Reader, Writer)> {
+pub async fn open(upgrade: OnUpgrade, limit: u64) -> Option<(Reader, Writer)> {
     let upgraded = upgrade.await.ok()?.downcast::<TokioIo<TcpStream>>().ok()?;
     let (read, write) = upgraded.io.into_inner().into_split();
     let stream =
@@ -52,6 +54,7 @@ pub async fn open(upgrade: OnUpgrade) -> Option<(Reader, Writer)> {
         Reader {
             stream,
             partial: Vec::new(),
+            limit,
         },
         Writer(BufWriter::new(write)),
     ))
@@ -68,7 +71,7 @@ impl Reader {
             let mut control = Vec::new();
             let (buffer, limit) = match header.opcode {
                 OpCode::Control(_) => (&mut control, MAX_CONTROL),
-                OpCode::Data(_) => (&mut self.partial, MAX_MESSAGE),
+                OpCode::Data(_) => (&mut self.partial, self.limit),
             };
             let from = buffer.len();
             if length > limit - from as u64 {

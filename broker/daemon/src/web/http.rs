@@ -11,6 +11,7 @@ use hyper::body::Incoming;
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
+use hyper::upgrade::OnUpgrade;
 use hyper::{Method, StatusCode};
 use hyper_util::rt::TokioIo;
 use tabmux_core::adapters::{ON_SESSION_PORTS, PageRequest, Purpose, hub};
@@ -38,7 +39,13 @@ const CORS: &[(&str, &str)] = &[
 
 type Request = hyper::Request<Incoming>;
 
-/// Serves a connection to a port of this kind, until it ends or becomes a WebSocket.
+/// A WebSocket whose other end has yet to prove that it has a key.
+enum Unproved {
+    StatusPage(OnUpgrade),
+    Extension(OnUpgrade),
+}
+
+/// Serves a connection to a port of this kind, until it ends or is admitted as a WebSocket.
 pub fn serve(
     broker: Rc<Broker>,
     stream: TcpStream,
@@ -57,7 +64,7 @@ pub fn serve(
                 );
                 false
             });
-        let is_answering = Cell::new(false);
+        let (is_answering, unproved) = (Cell::new(false), Cell::new(None));
         let service = service_fn(|request: Request| async {
             // The same empty answer whatever the reason, so that a stranger learns nothing.
             let has_origin = request.headers().contains_key(header::ORIGIN);
@@ -73,7 +80,7 @@ pub fn serve(
             };
             let response = if let Some(seen_as) = loopback_port(&request).filter(|_| is_ours) {
                 is_answering.set(true);
-                let response = respond(&broker, request, port, seen_as, kind).await;
+                let response = respond(&broker, request, port, seen_as, kind, &unproved).await;
                 is_answering.set(false);
                 response
             } else {
@@ -88,6 +95,16 @@ pub fn serve(
         let mut connection = pin!(connection.with_upgrades());
         // On a busy computer, looking up a page's server can take longer than a page may.
         while timeout(REQUEST_WITHIN, &mut connection).await.is_err() && is_answering.get() {}
+        // The proof is awaited in this task, so that the socket still counts as pending on its port.
+        match unproved.take() {
+            Some(Unproved::StatusPage(upgrade)) => {
+                status_page::admit(broker.clone(), port, upgrade).await
+            }
+            Some(Unproved::Extension(upgrade)) => {
+                admission::admit_extension(broker.clone(), port, upgrade).await
+            }
+            None => None,
+        };
     })
 }
 
@@ -98,6 +115,7 @@ async fn respond(
     port: u16,
     seen_as: u16,
     kind: &'static str,
+    unproved: &Cell<Option<Unproved>>,
 ) -> Option<Response> {
     let (path, is_get) = (request.uri().path(), request.method() == Method::GET);
     let handshake = create_response_with_body(&request, Full::default).ok();
@@ -119,18 +137,13 @@ async fn respond(
     if kind == hub::KIND && path == status_page::SOCKET_PATH {
         let response =
             handshake.filter(|_| origin.as_str() == format!("http://127.0.0.1:{port}"))?;
-        spawn_local(status_page::serve(
-            broker.clone(),
-            port,
-            hyper::upgrade::on(request),
-        ));
+        unproved.set(Some(Unproved::StatusPage(hyper::upgrade::on(request))));
         return Some(response);
     }
     if kind == hub::KIND && path == admission::EXTENSION_PATH {
         let (scheme, _) = origin.as_str().split_once(':')?;
         let response = handshake.filter(|_| scheme.ends_with("-extension"))?;
-        let upgrade = hyper::upgrade::on(request);
-        spawn_local(admission::serve_extension(broker.clone(), port, upgrade));
+        unproved.set(Some(Unproved::Extension(hyper::upgrade::on(request))));
         return Some(response);
     }
 
@@ -198,7 +211,7 @@ async fn respond(
                     id,
                     origin,
                     outbox,
-                    frames::open(hyper::upgrade::on(request)),
+                    frames::open(hyper::upgrade::on(request), frames::MAX_MESSAGE),
                     tab::PAGE_UNLOADING,
                 ));
                 response

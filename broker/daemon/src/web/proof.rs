@@ -5,15 +5,19 @@ use std::io;
 use std::time::Duration;
 
 use hmac_sha256::HMAC;
+use hyper::upgrade::OnUpgrade;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tabmux_core::json;
 use tabmux_core::model::Origin;
+use tokio::time::timeout;
 
-use super::frames::{Message, Reader, Writer};
+use super::frames::{self, Message, Reader, Writer};
 
 /// How long the other end has for all of it.
-pub const PROVE_WITHIN: Duration = Duration::from_secs(10);
+const PROVE_WITHIN: Duration = Duration::from_secs(10);
+/// The largest message that is read before the proof.
+const MAX_UNPROVED: u64 = 4 << 10;
 
 /// The first message.
 #[derive(Deserialize)]
@@ -36,6 +40,20 @@ pub struct Proof {
     proof: String,
     /// From the extension: the site that the socket is for.
     pub site: Option<Origin>,
+}
+
+/// Opens a socket, and gives it with what `check` has found if that passes within the limits.
+pub async fn meet<T>(
+    upgrade: OnUpgrade,
+    check: impl AsyncFnOnce(Hello, &mut Reader, &mut Writer) -> Option<T>,
+) -> Option<(T, Reader, Writer)> {
+    let meeting = async {
+        let (mut reader, mut writer) = frames::open(upgrade, MAX_UNPROVED).await?;
+        let found = check(next(&mut reader).await?, &mut reader, &mut writer).await?;
+        reader.limit = frames::MAX_MESSAGE;
+        Some((found, reader, writer))
+    };
+    timeout(PROVE_WITHIN, meeting).await.ok()?
 }
 
 impl Hello {

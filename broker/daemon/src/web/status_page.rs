@@ -2,7 +2,6 @@
 
 mod access;
 
-use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -16,11 +15,12 @@ use tabmux_core::json;
 use tabmux_core::model::{CallId, SessionId};
 use tabmux_core::status::{Approval, CallRecord, Status};
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, Notify};
+use tokio::task::spawn_local;
 use tokio::time::timeout;
 
-use self::access::{Access, Key};
-use super::frames::{self, Reader, Writer};
-use super::proof::{Hello, PROVE_WITHIN, next, send};
+use self::access::{Access, Key, TICKET_LASTS};
+use super::frames::{Reader, Writer};
+use super::proof::{self, next, send};
 use super::response::{Response, redirect};
 use crate::blocking::blocking;
 use crate::broker::Broker;
@@ -95,11 +95,23 @@ pub async fn redeem(broker: &Broker, uri: &Uri) -> Option<Response> {
     redirect(&format!("{PATH}#{}", key.as_str()))
 }
 
+/// Starts serving the page, if it proves that it has a key.
+pub async fn admit(broker: Rc<Broker>, port: u16, upgrade: OnUpgrade) -> Option<()> {
+    let (key, reader, writer) = proof::meet(upgrade, async |hello, reader, writer| {
+        let key = access(&broker)
+            .await
+            .ok()?
+            .key(hello.expires?, now(&broker))?;
+        hello.challenge(key.as_str(), port, reader, writer).await?;
+        Some(key)
+    })
+    .await?;
+    spawn_local(serve(broker, key, reader, writer));
+    Some(())
+}
+
 /// Serves the page until it goes, or its key expires.
-pub async fn serve(broker: Rc<Broker>, port: u16, upgrade: OnUpgrade) -> Option<()> {
-    let (mut reader, mut writer) = frames::open(upgrade).await?;
-    let meeting = meet(&broker, port, &mut reader, &mut writer);
-    let key = timeout(PROVE_WITHIN, meeting).await.ok()??;
+async fn serve(broker: Rc<Broker>, key: Key, mut reader: Reader, writer: Writer) {
     let (writer, decided) = (Mutex::new(writer), Notify::new());
     let obey = async {
         while let Some(message) = next(&mut reader).await {
@@ -111,34 +123,21 @@ pub async fn serve(broker: Rc<Broker>, port: u16, upgrade: OnUpgrade) -> Option<
         }
     };
     tokio::select! {
-        _ = turns::metered(show(&broker, &key, &writer, &decided)) => None,
-        () = obey => None,
+        _ = turns::metered(show(&broker, &key, &writer, &decided)) => {}
+        () = obey => {}
     }
 }
 
-/// Gives the page's key, if it has proved that it has it.
-async fn meet(broker: &Broker, port: u16, reader: &mut Reader, writer: &mut Writer) -> Option<Key> {
-    let hello: Hello = next(reader).await?;
-    let key = access(broker)
-        .await
-        .ok()?
-        .key(hello.expires?, now(broker))?;
-    hello.challenge(key.as_str(), port, reader, writer).await?;
-    let until = Duration::from_secs(key.expires);
-    let ticket = access(broker).await.ok()?.issue(&key, until);
-    send(writer, &ToPage::Ticket(ticket)).await.ok()?;
-    Some(key)
-}
-
 /// Comparing snapshots costs nothing while the page is closed, as tracking changes would.
-async fn show(
-    broker: &Broker,
-    key: &Key,
-    writer: &Mutex<Writer>,
-    decided: &Notify,
-) -> io::Result<()> {
-    let (mut shown, mut last_call) = (Vec::new(), 0);
+async fn show(broker: &Broker, key: &Key, writer: &Mutex<Writer>, decided: &Notify) -> Result<()> {
+    let (mut shown, mut last_call, mut ticket_due) = (Vec::new(), 0, Duration::ZERO);
     while now(broker).as_secs() < key.expires {
+        // The page may be reloaded at any time, so it gets a new ticket before its last one expires.
+        if now(broker) >= ticket_due {
+            ticket_due = now(broker) + TICKET_LASTS / 2;
+            let ticket = access(broker).await?.issue(key, now(broker));
+            send(&mut *writer.lock().await, &ToPage::Ticket(ticket)).await?;
+        }
         turns::take().await;
         let status = broker.status().into();
         let overview = broker.ask(|engine, _| engine.overview());

@@ -18,7 +18,7 @@ use crate::web::proof::mac;
 const FILE: &str = "status.key";
 const KEY_LASTS: Duration = Duration::from_secs(24 * 3600);
 /// Long enough for a browser that has to start first.
-const FIRST_TICKET_LASTS: Duration = Duration::from_secs(120);
+pub const TICKET_LASTS: Duration = Duration::from_secs(120);
 const MAX_TICKETS: usize = 256;
 
 /// All times are since the Unix epoch.
@@ -60,7 +60,7 @@ impl Access {
     /// A new key, and a ticket for it.
     pub fn grant(&mut self, now: Duration) -> (Key, String) {
         let key = self.derive((now + KEY_LASTS).as_secs());
-        let ticket = self.issue(&key, now + FIRST_TICKET_LASTS);
+        let ticket = self.issue(&key, now);
         (key, ticket)
     }
 
@@ -69,8 +69,8 @@ impl Access {
         (now.as_secs() < expires).then(|| self.derive(expires))
     }
 
-    pub fn issue(&mut self, key: &Key, until: Duration) -> String {
-        let ticket = random_hex(32);
+    pub fn issue(&mut self, key: &Key, now: Duration) -> String {
+        let (ticket, until) = (random_hex(32), now + TICKET_LASTS);
         let (hash, key) = (mac(&self.secret, &format!("ticket {ticket}")), key.clone());
         self.tickets.truncate(MAX_TICKETS - 1);
         self.tickets.push_front(Ticket { hash, until, key });
@@ -118,6 +118,12 @@ mod tests {
         assert!(next.redeem(&ticket, now).is_none() && first.redeem("", now).is_none());
         assert_eq!(first.redeem(&ticket, now).unwrap().text, key.text);
         assert!(first.redeem(&ticket, now).is_none());
-        assert!(first.redeem(&late, now + FIRST_TICKET_LASTS).is_none());
+        assert!(first.redeem(&late, now + TICKET_LASTS).is_none());
+
+        for (seconds, is_good) in [(119, true), (120, false)] {
+            let for_reload = first.issue(&key, now);
+            let redeemed = first.redeem(&for_reload, now + Duration::from_secs(seconds));
+            assert_eq!(redeemed.is_some(), is_good);
+        }
     }
 }
