@@ -156,7 +156,7 @@ test("nothing from while the switch was off, or the site disconnected, reaches a
     await awaitTools(agent, ["page_console", "page_text"]);
     await act("shared");
     const [{ id: client }] = (await agent.status()).clients;
-    const lines = await agent.call("read_client_tool", { name: "page_console", client });
+    const lines = await agent.call("page_console", {}, client);
     assert.match(lines, /^Recording began.*missing-shared: status 404.*info: shared/ms);
     assert.doesNotMatch(lines, /private/);
   };
