@@ -1,34 +1,44 @@
 // The tool that reads what the page shows.
 
 /** @import { Tool } from "../api.js" */
-import { bareUrl, clip, countFitting, fenced } from "../inspect/text.js";
-import { outlinePage } from "./outline.js";
+import { clip, countFitting, fenced } from "../inspect/text.js";
+import { readableAddress } from "./fields.js";
+import { outlineLines } from "./outline.js";
+import { watchPasswords } from "./passwords.js";
+import { findTarget } from "./targets.js";
+import { squeeze } from "./visible.js";
 
-/** @param {{offset?: any}} args */
-function readText({ offset }) {
+/** @param {{target?: any, offset?: any}} args */
+export function readText({ target, offset }) {
   offset ??= 0;
   if (!Number.isInteger(offset) || offset < 0) throw new Error("offset must be a whole number, from 0.");
-  const { lines, isCut } = outlinePage();
-  const end = offset + countFitting(lines.slice(offset));
-  const heading = [`Title: ${clip(document.title, 200)}`, `URL: ${bareUrl(location.href)}`];
+  const lines = outlineLines((target ?? "") === "" ? undefined : findTarget(target));
+  if (lines.length === 0) return "The target shows nothing: it is hidden or empty.";
+  if (offset >= lines.length) throw new Error(`offset is past the end, as there are ${lines.length} lines.`);
+  const heading = [`Title: ${clip(squeeze(document.title), 200)}`, `URL: ${readableAddress(location.href)}`];
+  const end = offset + countFitting([...heading, ...lines.slice(offset)]) - heading.length;
   const text = fenced([...heading, ...lines.slice(offset, end)]);
-  if (end < lines.length) return `${text}\n${lines.length - end} more lines follow. To read on, pass offset: ${end}`;
-  return isCut ? `${text}\nThe page is too large to outline in full.` : text;
+  return end < lines.length
+    ? `${text}\n${lines.length - end} more lines follow. To read on, pass offset: ${end}`
+    : text;
 }
 
 /** @returns {Tool[]} */
 export function startReading() {
+  watchPasswords();
   return [
     {
       name: "page_text",
       description:
-        "Gives what the page shows now, as an outline of its headings, text, links and controls, " +
-        "with their values and states. Passwords are left out.",
+        "Gives what the page shows now: its text, and its controls with their values, states and @references.",
       inputSchema: {
         type: "object",
-        properties: { offset: { type: "integer", minimum: 0, description: "How many lines to skip, on a long page." } },
+        properties: {
+          target: { type: "string", description: "One part to read: a reference, or css=SELECTOR." },
+          offset: { type: "integer", minimum: 0, description: "Lines to skip, on a long page." },
+        },
       },
-      execute: (args) => readText(args),
+      execute: readText,
     },
   ];
 }

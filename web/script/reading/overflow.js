@@ -1,0 +1,53 @@
+// The window's size, and what is too wide for it.
+
+/** @import { Part } from "./tree.js" */
+import { clip } from "../inspect/text.js";
+import { referenceTo } from "./references.js";
+import { plainTextOf } from "./render.js";
+import { squeeze, windowArea } from "./visible.js";
+
+const MAX_OVERFLOWING = 5;
+
+/**
+ * The outermost parts that cross the window's edge, each with its width. What scrolls by itself is meant to be wide.
+ * @param {Part} part
+ * @param {number} edge
+ * @returns {{part: Part, width: number}[]}
+ */
+function overflowingIn(part, edge) {
+  const { sight, element } = part;
+  if (!sight) return [];
+  const { left, right, width } = sight.box;
+  const isRightToLeft = left < -1 && sight.style.direction === "rtl";
+  if (sight.isShown && (right > edge + 1 || isRightToLeft)) return [{ part, width }];
+  const isContained =
+    sight.inner !== sight.parent?.inner &&
+    sight.parent &&
+    (sight.inner.right === Infinity || sight.inner.right < edge - 1);
+  if (part.role === "frame" || (isContained && sight.style.overflowX !== "visible" && element !== document.body))
+    return [];
+  const found = part.children.flatMap((child) => (child.kind === "part" ? overflowingIn(child, edge) : []));
+  // A long word leaves its element's box as it is.
+  const mayHoldWord =
+    found.length === 0 &&
+    sight.inner.right > edge &&
+    part.children.some((child) => child.kind === "words" && child.text.length > 10);
+  return mayHoldWord && left + element.scrollWidth > edge + 1 ? [{ part, width: element.scrollWidth }] : found;
+}
+
+/** @param {Part | null} root */
+export function windowLines(root) {
+  const edge = windowArea(document).right;
+  const { scrollWidth } = document.scrollingElement ?? document.documentElement;
+  const wider = scrollWidth > edge + 1 ? `. The page is ${scrollWidth} px wide, and scrolls sideways.` : "";
+  const found = root ? overflowingIn(root, edge) : [];
+  const lines = found.slice(0, MAX_OVERFLOWING).map(({ part, width }) => {
+    const { localName, id, classList } = part.element;
+    const selector = clip(squeeze(localName + (id ? `#${id}` : classList[0] ? `.${classList[0]}` : "")), 60);
+    const start = JSON.stringify(clip(squeeze(plainTextOf(part)) || part.name, 40));
+    const from = Math.round((part.sight?.box.left ?? 0) + scrollX);
+    return `Overflows the window: [${selector} ${start} ${referenceTo(part.element)}], ${Math.round(width)} px wide from x=${from}`;
+  });
+  if (found.length > MAX_OVERFLOWING) lines.push(`${found.length - MAX_OVERFLOWING} more overflow it.`);
+  return [`Window: ${innerWidth}x${innerHeight}${wider}`, ...lines];
+}
