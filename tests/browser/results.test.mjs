@@ -1,4 +1,4 @@
-// A tool that ran is never reported as if it had not, and nothing that it returned is lost.
+// Each runtime passes on how a tool ended. tests/unit/results.test.mjs has the kinds of value.
 
 import assert from "node:assert/strict";
 import test from "node:test";
@@ -15,20 +15,11 @@ function offer(isWebMcp) {
   const withdrawal = new AbortController();
   const endings = {
     count: () => ({ count: 7 }),
-    empty: () => ({ id: 7, title: "Empty", content: [] }),
-    rich: () => ({ content: [{ type: "paragraph" }, { type: "text", text: "a" }] }),
-    marked: () => ({ content: [{ type: "text", text: "a", marks: ["bold"] }] }),
     mcp: () => ({ content: [{ type: "text", text: "no" }], isError: true }),
     picture: () => ({ success: true, content: [{ type: "image", alt: "a", mimeType: "image/png", data: "iVBORw0KGgoAAAANSUhEUg==" }] }),
     detailed: () => fail(Object.assign(new Error("Save failed", { cause: "quota" }), { status: 409 })),
-    structured: () => ({ content: [], structuredContent: { n: 1 } }),
     circular: () => circular,
-    exotic: () => ({ big: 1n, map: new Map([["a", 1]]), set: new Set([2]), nan: NaN, when: new Date(0) }),
-    throwing: () => ({ id: 7, get bad() { return fail(new Error()); }, inner: { n: 1, toJSON: () => fail(1) } }),
-    huge: () => "x".repeat(65 * 2 ** 20),
     nothing: () => {},
-    object: () => fail({ code: 404, message: "gone" }),
-    error: () => fail(new Error("no such note")),
     leaving: async () => withdrawal.abort() ?? new Promise((resolve) => requestAnimationFrame(() => resolve("left"))),
   };
   const outputSchema = { type: "object", properties: { count: { type: "number" } }, required: ["count"] };
@@ -55,26 +46,17 @@ for (const runtime of ["connect()", "native WebMCP", "the polyfill"]) {
       assert.match(note, /^The tool ran\./);
       return JSON.parse(json);
     };
-    await t.test("data arrives whole, even with a member named content", async () => {
+    await t.test("data and MCP results arrive whole", async () => {
       assert.equal(await agent.call("count"), '{"count":7}');
-      assert.equal(await agent.call("empty"), '{"id":7,"title":"Empty","content":[]}');
-      assert.equal(JSON.parse(await agent.call("rich")).content.length, 2);
-      assert.deepEqual(JSON.parse(await agent.call("marked")).content[0].marks, ["bold"]);
-      assert.equal(await agent.call("structured"), '{"n":1}');
       assert.equal(await agent.error("mcp"), "no");
       const [picture, rest] = (await agent.result("picture")).content;
       assert.deepEqual([picture.type, rest.text], ["image", '{"success":true}']);
     });
     await t.test("what JSON can't hold is rewritten", async () => {
       assert.deepEqual(await rewritten("circular"), { id: 7, self: "(circular)" });
-      assert.deepEqual(await rewritten("exotic"), { big: "1", map: [["a", 1]], set: [2], nan: "NaN", when: new Date(0).toJSON() });
-      assert.deepEqual(await rewritten("throwing"), { id: 7, bad: "(unreadable)", inner: { n: 1 } });
-      if (runtime === "connect()") assert.match(await agent.call("huge"), /^The tool ran, but .*\nxxx/);
     });
     await t.test("nothing gives a sentence, and a throw its reason", async () => {
       assert.equal(await agent.call("nothing"), "The tool ran, and returned nothing.");
-      assert.equal(await agent.error("object"), '{"code":404,"message":"gone"}');
-      assert.equal(await agent.error("error"), "no such note");
       assert.equal(await agent.error("detailed"), 'Save failed\n{"status":409,"cause":"quota"}');
     });
     await t.test("consequentialHint is passed on", async () => {
