@@ -10,10 +10,11 @@ const utf8 = (text) => new TextEncoder().encode(text);
 
 /**
  * Resolves, when the socket is over, to why.
+ * @template Message
  * @param {WebSocket} socket One that is not open yet.
  * @param {string} key
  * @param {{first?: object, last?: object}} members What goes with the nonce, and what with the proof.
- * @param {(message: any) => void} onMessage Gets what a proven broker says.
+ * @param {(message: Message) => void} onMessage Gets what a proven broker says.
  * @returns {Promise<"down" | "silent" | "stranger">}
  */
 export function meet(socket, key, { first, last }, onMessage) {

@@ -83,14 +83,3 @@ test("a page that is opened from disk is told to have itself served", async (t) 
   await awaitState(page, "not-approved");
   assert.match(await page.evaluate(() => globalThis.tab.state.message), /^(?!.*tabmux allow).*from disk.*Serve it over http/);
 });
-
-test("claim() rejects at once without an id, and the tab serves as before", async (t) => {
-  const world = await openWorld(t);
-  await world.agent();
-  const page = await world.open(`${world.script}<script>tab = tabmux.connect()</script>`);
-  await awaitState(page, "connected");
-  for (const id of [null, "", 7, { id: "a" }]) {
-    await assert.rejects(page.evaluate((id) => globalThis.tab.claim(id), id), /needs a session's id/);
-  }
-  assert.equal(await page.evaluate(() => globalThis.tab.state.status), "connected");
-});

@@ -31,7 +31,7 @@ async function setUp(t) {
   const [agent, other] = [await world.agent(), await world.agent({ project: "other" })];
   const page = await world.open(`${world.script}<script>(${helpers})()</script>`);
   const run = (code) => page.evaluate(`(async () => { ${code} })()`);
-  return { world, agent, other, page, run, mine: await agent.sessionId(), theirs: await other.sessionId() };
+  return { world, agent, other, page, run, mine: await agent.sessionId() };
 }
 
 const clientsOf = async (agent) => (await agent.status()).clients.map(({ id }) => id);
@@ -85,19 +85,6 @@ test("a save under Vite keeps a tab's claim", async (t) => {
   assert.deepEqual([await agent.call("ask"), await clientsOf(other)], ["version 1", []]);
 });
 
-test("a save under Vite keeps two connections with different tools apart", async (t) => {
-  const moduleOf = (version) => {
-    const tools = version === 0 ? ["left", "right"] : ["right", "left"];
-    return tools.map((tool) => `globalThis.tab = globalThis.${tool} = ${connecting(tool, version)}`).join(";");
-  };
-  const { agent, page, save } = await openUnderVite(t, moduleOf);
-  const ids = async () => (await page.waitForFunction("left.state.client && right.state.client && [left.state.client, right.state.client]")).jsonValue();
-  const [left, right] = await ids();
-  await save(1);
-  assert.deepEqual(await ids(), [left, right]);
-  assert.deepEqual([await agent.call("left", {}, left), await agent.call("right", {}, right)], ["version 1", "version 1"]);
-});
-
 test("a quick close() and connect() costs neither a running call nor one in the gap", async (t) => {
   const { agent, page, run } = await setUp(t);
   const { client } = await run(`return settled(tab = connect("old", "ask", "hold"))`);
@@ -112,15 +99,6 @@ test("a quick close() and connect() costs neither a running call nor one in the 
   assert.deepEqual(await run("return signals.map(({ aborted }) => aborted)"), [false]);
 });
 
-test("close() and connect() keep a claim, and the closed handle can't touch the new one", async (t) => {
-  const { agent, other, run, mine, theirs } = await setUp(t);
-  await run(`await settled(old = connect("old", "ask")); await old.claim("${mine}")`);
-  assert.equal((await run(`old.close(); return settled(tab = connect("new", "ask"))`)).claim, mine);
-  await run("old.share(); old.release(); old.setTools([]); old.close()");
-  await assert.rejects(run(`await old.claim("${theirs}")`), /Disconnected/);
-  assert.deepEqual([await agent.call("ask"), await clientsOf(other), await run("return old.state.status")], ["new", [], "closed"]);
-});
-
 test("a close() that nothing follows aborts the running call and withdraws the tools", async (t) => {
   const { agent, page, run } = await setUp(t);
   await run(`await settled(tab = connect("old", "hold"))`);
@@ -130,14 +108,6 @@ test("a close() that nothing follows aborts the running call and withdraws the t
   assert.match(await running, /^Outcome unknown/);
   await page.waitForFunction("signals[0].aborted");
   assert.deepEqual((await agent.status()).tools, []);
-});
-
-test("connecting again and again with the same tools leaves one tab, and few sockets", async (t) => {
-  const { agent, run } = await setUp(t);
-  const { client } = await run(`return settled(connect("first", "ask"))`);
-  const states = await run(`return Promise.all(Array.from({ length: 30 }, (_, n) => connect("version " + n, "ask")).map(settled))`);
-  assert.deepEqual([await clientsOf(agent), await agent.call("ask")], [[client], "version 29"]);
-  assert.equal(states.filter(({ status }) => status === "standby").length, 8);
 });
 
 test("a repeated connect() does not widen a remembered claim", async (t) => {
@@ -150,24 +120,12 @@ test("a repeated connect() does not widen a remembered claim", async (t) => {
   assert.deepEqual([await agent.call("ask"), await clientsOf(other)], ["second", []]);
 });
 
-for (const [order, code] of [
-  ["after both have connected", `await Promise.all([a = connect("a", "ask"), b = connect("b", "ask")].map(settled)); await a.claim(mine)`],
-  ["as it connects", `await settled(a = connect("a", "ask")); await a.claim(mine); await settled(b = connect("b", "ask"))`],
-]) {
-  test(`two connections with the same tools each claim a session ${order}`, async (t) => {
-    const { agent, other, page, run, mine, theirs } = await setUp(t);
-    for (const load of ["first", "second"]) {
-      await run(`const mine = "${mine}"; ${code}; await b.claim("${theirs}")`);
-      assert.deepEqual([await agent.call("ask"), await other.call("ask")], ["a", "b"], `in the ${load} load`);
-      await page.reload();
-    }
-  });
-}
-
-test("two connections with different tools both serve", async (t) => {
-  const { agent, run } = await setUp(t);
-  const [a, b] = await run(`return Promise.all([connect("a", "ask", "left"), connect("b", "ask", "right")].map(settled))`);
-  assert.deepEqual([await agent.call("left", {}, a.client), await agent.call("right", {}, b.client)], ["a", "b"]);
+test("a connect() with other tools takes the tab too, and the console says so", async (t) => {
+  const { agent, page, run } = await setUp(t);
+  const { client } = await run(`return settled(first = connect("first", "left"))`);
+  await run(`await settled(connect("second", "right"))`);
+  assert.deepEqual([await clientsOf(agent), await agent.call("right"), await run("return first.state.status")], [[client], "second", "closed"]);
+  assert.match(page.logged.join(), /called again for "app".*give each its own name/);
 });
 
 test("a tag and two calls of connectWebMcp() offer a tool once", async (t) => {

@@ -2,14 +2,29 @@
 // and forge them all, so they carry only its own tools and their calls. A page.js that is running stays
 // through an upgrade, so these only ever gain members.
 
+/** @import { CallContext } from "../script/api.js" */
+/** @import { Call } from "../script/wire.js" */
+/** @import { Offer } from "./types.js" */
+
 /**
- * @typedef {"hello" | "record" | "run" | "abort"} ToPage
- * @typedef {"tools" | "progress" | "outcome"} ToRelay
+ * @typedef {{kind: "hello", inspects: boolean, isOver?: boolean}
+ *   | {kind: "record"}
+ *   | {kind: "run", run: string, tool: string, args: Call["args"]}
+ *   | {kind: "abort", run: string}} ToPage
+ * @typedef {{kind: "tools"} & Offer
+ *   | {kind: "progress", run: string, values: Parameters<CallContext["progress"]>}
+ *   | {kind: "outcome", run: string}} FromPage
  */
 
 /**
- * @param {ToPage | ToRelay} kind
- * @param {object} members
+ * @template Kind
+ * @typedef {Omit<Extract<ToPage | FromPage, {kind: Kind}>, "kind">} Members
+ */
+
+/**
+ * @template {(ToPage | FromPage)["kind"]} Kind
+ * @param {Kind} kind
+ * @param {Members<Kind>} members
  * @param {string} [text] It follows as it is, which spares a large result being escaped.
  */
 export function say(kind, members, text = "") {
@@ -17,8 +32,9 @@ export function say(kind, members, text = "") {
 }
 
 /**
- * @param {ToPage | ToRelay} kind
- * @param {(members: any, text: string) => void} listener
+ * @template {(ToPage | FromPage)["kind"]} Kind
+ * @param {Kind} kind
+ * @param {(members: Members<Kind>, text: string) => void} listener
  */
 export function hear(kind, listener) {
   addEventListener(`tabmux:${kind}`, (event) => {

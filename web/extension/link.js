@@ -1,6 +1,6 @@
 // One tab's socket to the broker, which comes back by itself.
 
-/** @import { linkTo } from "../script/connection/link.js" */
+/** @import { FromBroker, Link, LinkEvents } from "../script/wire.js" */
 /** @import { Obstacle } from "./types.js" */
 import { isListening, meet } from "../proof.js";
 import { pause } from "../script/util.js";
@@ -8,9 +8,9 @@ import { readPairing } from "./upgrade.js";
 
 /**
  * @param {string} site
- * @param {Parameters<typeof linkTo>[2]} on
+ * @param {LinkEvents} on
  * @param {(obstacle: Obstacle | undefined) => void} onObstacle
- * @returns {ReturnType<typeof linkTo>}
+ * @returns {Link}
  */
 export function pairedLink(site, on, onObstacle) {
   /** @type {WebSocket | undefined} */
@@ -24,12 +24,14 @@ export function pairedLink(site, on, onObstacle) {
     let obstacle = "no-broker";
     if (!(await isListening(`127.0.0.1:${port}`)) || isClosed) return obstacle;
     socket = new WebSocket(`ws://127.0.0.1:${port}/extension`);
-    const end = await meet(socket, secret, { last: { site } }, (message) => {
+    /** @param {FromBroker | {obstacle: Obstacle}} message */
+    const receive = (message) => {
       if (isClosed) return;
       isProven = true;
-      if (obstacle) onObstacle((obstacle = message.obstacle));
-      on.message(message);
-    });
+      if (obstacle) onObstacle((obstacle = "obstacle" in message ? message.obstacle : undefined));
+      if ("type" in message) on.message(message);
+    };
+    const end = await meet(socket, secret, { last: { site } }, receive);
     isProven = false;
     // Something listened, and it gave no proof.
     return obstacle === "no-broker" && (end !== "down" || (await isListening(`127.0.0.1:${port}`))) ? "stranger" : obstacle;

@@ -1,6 +1,6 @@
 // Runs in a connected site's own world, before its scripts: lists its tools, and runs them for relay.js.
 
-/** @import { Tool } from "../script/api.js" */
+/** @import { CallContext, Tool } from "../script/api.js" */
 import { startInspecting } from "../script/inspect/inspect.js";
 import { PRESENCE_EVENT, ownPresence } from "../script/connection/presence.js";
 import { eraseRecording, openRecording } from "../script/recording/tools.js";
@@ -48,12 +48,12 @@ function startPage() {
   hear("run", async ({ run, tool: name, args }) => {
     const abort = new AbortController();
     running.set(run, abort);
-    /** @type {any} A site is told of no session. */
-    const context = { signal: abort.signal, progress: (/** @type {unknown[]} */ ...values) => say("progress", { run, values }) };
+    /** @type {Omit<CallContext, "session">} A site is told of no session. */
+    const context = { signal: abort.signal, progress: (...values) => say("progress", { run, values }) };
     const execute = () => {
       const tool = offered().find((tool) => tool.name === name);
       if (!tool) throw new Error("The page has just withdrawn this tool.");
-      return tool.execute(args, context);
+      return tool.execute(args, /** @type {CallContext} */ (context));
     };
     say("outcome", { run }, await outcomeOf("", execute));
     running.delete(run);

@@ -2,7 +2,7 @@
 // worker, and tells the site only a call's tool and arguments.
 
 /** @import { CallContext, Tool } from "../script/api.js" */
-/** @import { FromRelay, Page, ToRelay } from "./types.js" */
+/** @import { FromRelay, Offer, ToRelay } from "./types.js" */
 import { callsFor } from "../script/connection/calls.js";
 import { followPlace } from "../script/connection/place.js";
 import { outcomeOf } from "../script/values/results.js";
@@ -32,7 +32,7 @@ function startRelay() {
   /** @type {chrome.runtime.Port | undefined} */
   let port;
   let instance = randomId();
-  /** @type {Omit<Page, "title" | "path">} */
+  /** @type {Offer} */
   let offer = { tools: [], presence: "none", needsReload: false };
   let described = "";
   /** @type {Map<string, {resolve: (text: string) => void, progress: CallContext["progress"]}>} */
@@ -97,7 +97,7 @@ function startRelay() {
   }
 
   hear("tools", ({ tools, presence, needsReload }) => {
-    offer = { tools: tools.filter((/** @type {any} */ tool) => typeof tool?.name === "string"), presence, needsReload: !!needsReload };
+    offer = { tools: tools.filter((tool) => typeof tool?.name === "string"), presence, needsReload: !!needsReload };
     describe();
   });
   hear("progress", ({ run, values: [progress, total, message] }) => runs.get(run)?.progress(progress, total, message));

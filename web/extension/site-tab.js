@@ -1,7 +1,8 @@
 // One load of a connected site in one tab: holds its connection to the broker, and passes calls to its relay.
 
 /** @import { State } from "../script/api.js" */
-/** @import { Call, FromRelay, Obstacle, Order, Page, Session, Site, TabView, ToRelay } from "./types.js" */
+/** @import { Call as WireCall } from "../script/wire.js" */
+/** @import { Call, FromRelay, Obstacle, Page, Session, Site, TabView, ToRelay } from "./types.js" */
 import { projectOf } from "../dom.js";
 import { Connection, SERVE_ALL } from "../script/connection/connection.js";
 import { badgeFor } from "./badge.js";
@@ -176,28 +177,26 @@ export class SiteTab {
 
   /** Stands for the calls that the relay keeps. */
   #remoteCalls() {
-    /** @param {Order} order @param {...unknown} values */
-    const order = (order, ...values) => this.#post({ order, values });
     return {
-      /** @param {string} id @param {any} [call] */
+      /** @param {string} id @param {WireCall} [call] */
       report: (id, call) => {
-        if (call) order("report", id, { tool: call.tool, args: call.args, mayStart: call.mayStart });
-        else order("report", id);
+        if (!call) this.#post({ order: "report", values: [id] });
+        else this.#post({ order: "report", values: [id, { tool: call.tool, args: call.args, mayStart: call.mayStart }] });
         this.#noteStart(id, call);
       },
-      start: async (/** @type {string} */ id) => order("start", id),
+      start: async (/** @type {string} */ id) => this.#post({ order: "start", values: [id] }),
       cancel: (/** @type {string} */ id) => {
-        order("cancel", id);
+        this.#post({ order: "cancel", values: [id] });
         this.#noteEnd(id, "cancelled");
       },
       cancelAll: () => {
-        order("cancelAll");
+        this.#post({ order: "cancelAll", values: [] });
         for (const id of [...this.#open.keys()]) this.#noteEnd(id, "cancelled");
       },
     };
   }
 
-  /** @param {string} id @param {{tool: string, session?: Session}} [call] None if an earlier worker had it. */
+  /** @param {string} id @param {WireCall} [call] None if an earlier worker had it. */
   #noteStart(id, call) {
     if (this.#open.has(id)) return;
     /** @type {Call | undefined} */

@@ -1,22 +1,26 @@
 // What the parts of the extension tell each other, and what it stores.
 
-/** @import { State, Tab, Tool } from "../script/api.js" */
+/** @import { State, Tab } from "../script/api.js" */
 /** @import { Presence } from "../script/connection/presence.js" */
 /** @import { Choice } from "../script/connection/records.js" */
+/** @import { Call as WireCall, Changes, Definition } from "../script/wire.js" */
 
 /**
  * @typedef {object} Site What the person has chosen for a site.
- * @property {"allow" | "ask" | "deny"} changes
+ * @property {Changes} changes
  * @property {boolean} inspects
  * @property {boolean} newTabsWait A tab with no record serves nobody. Giving a tab to one session sets this, as
  *   the browser does not say which tab a duplicated, reopened or restored one comes from.
  *
  * @typedef {{tab: string, choice: Choice}} TabRecord What a browser tab is to the broker, on one site.
  *
- * @typedef {{tools: Tool[], presence: Presence, needsReload: boolean, title: string, path: string}} Page
+ * @typedef {{tools: Definition[], presence: Presence, needsReload: boolean}} Offer
+ * @typedef {Offer & {title: string, path: string}} Page
  * @typedef {Page | string} FromRelay A string is a message about a call, for the broker.
- * @typedef {"report" | "start" | "cancel" | "cancelAll"} Order
- * @typedef {{order: Order, values: unknown[]} | {inspects: boolean} | {isOver: true}} ToRelay
+ * @typedef {{order: "report", values: [id: string, call?: WireCall]}
+ *   | {order: "start" | "cancel", values: [id: string]}
+ *   | {order: "cancelAll", values: []}} Order
+ * @typedef {Order | {inspects: boolean} | {isOver: true}} ToRelay
  *
  * @typedef {"no-broker" | "stranger" | "denied" | "full"} Obstacle
  * @typedef {Tab["sessions"][number] & {project?: string}} Session

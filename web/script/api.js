@@ -27,7 +27,7 @@
  * @property {(args: any, context: CallContext) => unknown} execute Gives an MCP result, or any value to show as text.
  *
  * @typedef {object} Options
- * @property {string} [name] Tabs with the same origin and name are one app. By default, the page's host.
+ * @property {string} [name] Tabs with the same origin and name are one app, and a page has one tab for each name. By default, the page's host.
  * @property {Tool[]} [tools]
  * @property {boolean} [shared] With false, the tab serves no session until it claims one.
  * @property {number} [port] The hub's port, if the config has moved it.

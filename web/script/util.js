@@ -1,11 +1,11 @@
 // Small helpers.
 
-/** @import { Tool } from "./api.js" */
+/** @import { Definition } from "./wire.js" */
 
 export const randomId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 /** @param {number} ms */
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-/** What the broker is told of a tool. @param {Tool} tool */
+/** What the broker is told of a tool. @param {Definition} tool */
 export const definitionOf = ({ name, title, description, inputSchema, outputSchema, annotations }) => {
   return { name, title, description, inputSchema, outputSchema, annotations };
 };

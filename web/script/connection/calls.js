@@ -1,7 +1,9 @@
 // Runs each call at most once, and remembers how it ended.
 
 /** @import { CallContext, Tool } from "../api.js" */
+/** @import { Call } from "../wire.js" */
 import { outcomeOf } from "../values/results.js";
+import { encodeMessage } from "../wire.js";
 
 /** How much is remembered of calls that have ended, in case a broker asks again. */
 const MEMORY = { calls: 4096, characters: 32 * 2 ** 20 };
@@ -14,7 +16,7 @@ const MEMORY = { calls: 4096, characters: 32 * 2 ** 20 };
  * @param {typeof outcomeOf} describe Runs a tool, and gives the message for its end.
  */
 export function callsFor(findTool, send, describe = outcomeOf) {
-  /** @type {Map<string, {call: any, abort?: AbortController}>} */
+  /** @type {Map<string, {call: Call, abort?: AbortController}>} */
   const open = new Map();
   /** @type {Map<string, string>} */
   const ended = new Map();
@@ -27,13 +29,13 @@ export function callsFor(findTool, send, describe = outcomeOf) {
   const calls = {
     cancel,
     cancelAll: () => [...open.keys()].forEach(cancel),
-    /** Says what has become of a call, or takes it on if it is new. @param {string} id @param {any} [call] */
+    /** Says what has become of a call, or takes it on if it is new. @param {string} id @param {Call} [call] */
     report(id, call) {
       if (call && !open.has(id) && !ended.has(id)) open.set(id, { call });
       // The tool may have been replaced by a change since the broker last heard of it.
       const isRead = call?.mayStart && findTool(call.tool)?.annotations?.readOnlyHint === true;
       const started = isRead || !!open.get(id)?.abort;
-      send(ended.get(id) ?? JSON.stringify({ type: open.has(id) ? "ack" : "lost", id, started }));
+      send(ended.get(id) ?? encodeMessage({ type: open.has(id) ? "ack" : "lost", id, started }));
       if (isRead) calls.start(id, true);
     },
     /** @param {string} id @param {boolean} isRead The broker and the page both take it for one. */
@@ -43,13 +45,13 @@ export function callsFor(findTool, send, describe = outcomeOf) {
       const { signal } = (entry.abort = new AbortController());
       /** @type {CallContext["progress"]} */
       const progress = (progress, total, message) => {
-        if (open.get(id) === entry) send(JSON.stringify({ type: "progress", id, progress, total, message }));
+        if (open.get(id) === entry) send(encodeMessage({ type: "progress", id, progress, total, message }));
       };
       const { tool: name, args, session } = entry.call;
       const execute = () => {
         const tool = findTool(name);
         if (!tool) throw new Error("The page has just withdrawn this tool.");
-        return tool.execute(args, { signal, progress, session });
+        return tool.execute(args, /** @type {CallContext} */ ({ signal, progress, session }));
       };
       const outcome = await describe(id, execute);
       if (signal.aborted) return;

@@ -1,23 +1,27 @@
-// A tab's end of the hub's protocol, in a page or in the extension. A connection outlives the handles that hold it in turn.
+// A tab's end of the hub's protocol, in a page or in the extension.
 
 /** @import { State, Tab, Tool } from "../api.js" */
 /** @import { callsFor } from "./calls.js" */
-/** @import { linkTo } from "./link.js" */
+/** @import { Changes, Definition, Description, FileAnswer, FromBroker, KnownSession } from "../wire.js" */
+/** @import { LinkTo, Locate, ReadImage, Refused, Registered, ToBroker } from "../wire.js" */
 /** @import { Identity } from "./identity.js" */
 /** @import { Choice } from "./records.js" */
 import { MESSAGES, REFUSALS, messageFor } from "./messages.js";
 import { logOwnLine } from "../own.js";
 import { definitionOf, randomId } from "../util.js";
+import { encodeMessage } from "../wire.js";
 
 /**
- * @typedef {object} Holder What a connection needs of the handle that holds it.
- * @property {Tool[]} offeredTools
- * @property {string} [changes] In the extension, what the person has chosen for them.
+ * @typedef {object} Holder What a connection needs of its tab.
+ * @property {(Tool | Definition)[]} offeredTools
+ * @property {Changes} [changes] In the extension, what the person has chosen for them.
  * @property {string | undefined} project
  * @property {boolean} shared Whether it serves every session until the person chooses.
- * @property {() => object} describe
+ * @property {() => Description} describe
  * @property {(state: State) => void} showState
  * @property {(sessions: Tab["sessions"]) => void} showSessions
+ *
+ * @typedef {Registered | Refused | FileAnswer | {type: "down", message: string}} Answer
  */
 
 /** Tells the broker that the page is going, so that its calls fail now and not after the grace. */
@@ -34,8 +38,6 @@ export const SERVE_ALL = { claim: null, shared: true };
 
 /** @template {Pick<Identity, "tab" | "instance" | "after" | "choice" | "choose" | "renew">} [Named=Identity] */
 export class Connection {
-  /** Whether its claim was asked for in this load of the page, and is not merely remembered. */
-  hasAskedToClaim = false;
   watches = false;
   #holder;
   #port;
@@ -61,21 +63,22 @@ export class Connection {
   #parking;
   /** @type {Map<string, Tab["sessions"][number]>} */
   #sessions = new Map();
-  /** The requests that await an answer, by id. @type {Map<string, (answer: any) => void>} */
+  /** The requests that await an answer, by id. @type {Map<string, (answer: Answer | null) => void>} */
   #asked = new Map();
 
   /**
    * @param {Named} identity
    * @param {number} port
    * @param {Holder} holder
-   * @param {{linkTo: typeof linkTo, callsFor: typeof callsFor}} ends How it reaches the broker, and the tools.
+   * @param {{linkTo: LinkTo, callsFor: typeof callsFor}} ends How it reaches the broker, and the tools.
    */
   constructor(identity, port, holder, ends) {
     this.identity = identity;
     this.#port = port;
     this.#holder = holder;
     this.#calls = ends.callsFor(
-      (name) => this.#holder.offeredTools.find((tool) => tool.name === name),
+      // The extension has only definitions here, and finds its tools in the page.
+      (name) => /** @type {Tool | undefined} */ (this.#holder.offeredTools.find((tool) => tool.name === name)),
       (text) => this.#link.send(text),
     );
     this.#link = ends.linkTo(port, () => this.#holder.project, {
@@ -94,17 +97,13 @@ export class Connection {
     this.#link.open();
   }
 
-  /** @param {Holder} holder */
-  handTo(holder) {
-    this.#holder = holder;
-    // The page adds its listeners once connect() has returned.
-    queueMicrotask(() => {
-      if (this.#isUp) this.register();
-      else this.#holder.showState(this.#state);
-    });
+  /** Tells the broker of a new handle's tools, and that handle how things stand. */
+  refresh() {
+    if (this.#isUp) this.register();
+    else this.#holder.showState(this.#state);
   }
 
-  /** Hangs up, but lets running calls carry on for as long as the broker waits for the next holder. */
+  /** Hangs up, but lets running calls carry on for as long as the broker waits for the next handle. */
   park() {
     this.#link.close(PARKING);
     this.#goDown("connecting");
@@ -147,7 +146,6 @@ export class Connection {
     const fallback = held.claim ? held : SERVE_NONE;
     const claiming = { id: randomId(), fallback, keep: this.identity.choice.claim !== null };
     this.#claiming = claiming;
-    this.hasAskedToClaim = true;
     // It is stored at once, as the page may be gone before the answer comes.
     this.identity.choose({ claim: sessionId, shared: false });
     this.#sendRegister();
@@ -155,7 +153,8 @@ export class Connection {
     const isGranted = answer?.type === "registered";
     if (this.#claiming === claiming) this.choose(isGranted ? this.identity.choice : claiming.fallback);
     if (isGranted) return;
-    if (answer) throw new Error(answer.message ?? REFUSALS[answer.reason] ?? MESSAGES.standby);
+    if (answer?.type === "down") throw new Error(answer.message);
+    if (answer?.type === "refused") throw new Error(REFUSALS[answer.reason] ?? MESSAGES.standby);
     throw new Error("tabmux did not answer claim.");
   }
 
@@ -179,21 +178,18 @@ export class Connection {
     this.#send({ type: "watch" });
   }
 
-  /**
-   * @param {string} type
-   * @param {object} fields
-   */
-  async ask(type, fields) {
+  /** @param {Locate | ReadImage} request */
+  async ask(request) {
     const id = randomId();
-    this.#send({ ...fields, type, id });
+    this.#send({ ...request, id });
     const answer = await this.#answerTo(id);
-    if (!answer) throw new Error(`tabmux did not answer ${type}.`);
+    if (!answer) throw new Error(`tabmux did not answer ${request.type}.`);
     return answer;
   }
 
   /**
    * @param {string} id
-   * @returns {Promise<any>} Null if none comes in time.
+   * @returns {Promise<Answer | null>} Null if none comes in time.
    */
   #answerTo(id) {
     return new Promise((resolve) => {
@@ -206,9 +202,9 @@ export class Connection {
     });
   }
 
-  /** @param {object} message */
+  /** @param {ToBroker} message */
   #send(message) {
-    if (this.#isUp) this.#link.send(JSON.stringify(message));
+    if (this.#isUp) this.#link.send(encodeMessage(message));
   }
 
   #definitions() {
@@ -263,10 +259,11 @@ export class Connection {
     this.#isUp = false;
     this.#described = "";
     this.#setState(status);
-    if (this.#claiming && status !== "connecting") this.#asked.get(this.#claiming.id)?.(this.#state);
+    if (this.#claiming && status !== "connecting")
+      this.#asked.get(this.#claiming.id)?.({ type: "down", message: this.#state.message });
   }
 
-  /** @param {any} message */
+  /** @param {FromBroker} message */
   #receive(message) {
     switch (message.type) {
       case "hello":
@@ -276,11 +273,17 @@ export class Connection {
         break;
       case "registered":
         this.#onRegistered(message);
+        this.#asked.get(message.id)?.(message);
         break;
       case "refused":
         // Under its new id the tab asks again, so this answers no claim.
         if (message.reason === "twin") return this.#onTwin(message);
         this.#onRefused(message);
+        if (message.id) this.#asked.get(message.id)?.(message);
+        break;
+      case "located":
+      case "image":
+        this.#asked.get(message.id)?.(message);
         break;
       case "replaced":
         this.#calls.cancelAll();
@@ -310,10 +313,9 @@ export class Connection {
         this.#noteSessions([]);
         break;
     }
-    this.#asked.get(message.id)?.(message);
   }
 
-  /** @param {{id: string, client: string, claim: string | null, problems: any[]}} message */
+  /** @param {Registered} message */
   #onRegistered({ id, client, claim, problems }) {
     if (id !== this.#latest) {
       if (this.#claiming && claim && this.#asked.has(id)) this.#claiming.fallback = { claim, shared: false };
@@ -329,7 +331,7 @@ export class Connection {
     this.#setState("connected", { client, claim });
   }
 
-  /** @param {{id: string | null, reason: string}} message Without an id, the tab has lost the claim that it held. */
+  /** @param {Omit<Refused, "type">} message Without an id, the tab has lost the claim that it held. */
   #onRefused({ id, reason }) {
     if (reason === "no_project") {
       // Nothing more is said on this socket. The broker closes it when its config changes.
@@ -347,7 +349,7 @@ export class Connection {
     this.#setState("standby", { message: REFUSALS[reason] ?? MESSAGES.standby });
   }
 
-  /** @param {{id: string | null}} message */
+  /** @param {Refused} message */
   #onTwin({ id }) {
     if (id && id !== this.#latest) return;
     const { choice } = this.identity;
@@ -360,7 +362,7 @@ export class Connection {
     this.#sendRegister();
   }
 
-  /** @param {any[]} known */
+  /** @param {KnownSession[]} known */
   #noteSessions(known) {
     for (const { session, isTaken, project } of known)
       this.#sessions.set(session.id, { ...session, isTaken, ...(project && { project }) });

@@ -15,16 +15,11 @@ export class Identity {
   #name;
   #choiceKey;
 
-  /**
-   * @param {string} name
-   * @param {number} slot Tells a window's connections of one name apart, from 0.
-   */
-  constructor(name, slot) {
+  /** @param {string} name */
+  constructor(name) {
     this.#name = name;
-    this.slot = slot;
-    // Frames share their tab's storage and connections come in any order, so these could swap ids. They keep none.
-    const place = window === window.top ? "top" : "frame";
-    this.#choiceKey = place === "top" && slot === 0 ? null : `tabmux-choice:${place}:${slot}:${name}`;
+    // Frames share their tab's storage and load in any order, so they could swap ids. They keep none.
+    this.#choiceKey = window === window.top ? null : `tabmux-choice:frame:0:${name}`;
     this.restore();
   }
 
@@ -32,7 +27,7 @@ export class Identity {
   restore() {
     if (this.#choiceKey) {
       const stored = readStored(this.#choiceKey);
-      // Another connection may have stored it, so it may only narrow.
+      // Another frame may have stored it, so it may only narrow.
       const isOwnClaim = stored.claim && stored.claim === this.choice.claim;
       if (stored.shared === false && !isOwnClaim) this.choice = withoutClaim(stored);
       return;

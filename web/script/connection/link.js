@@ -1,6 +1,7 @@
 // The socket to the hub.
 
 /** @import { Obstacle } from "../api.js" */
+/** @import { LinkTo } from "../wire.js" */
 import { probedUrls } from "../own.js";
 import { hasNoOrigin, isOnLoopback, pause } from "../util.js";
 
@@ -55,11 +56,9 @@ async function findObstacle(host, query, wasRefused) {
 
 /**
  * A socket to the hub that comes back by itself, and is put away while the page is.
- * @param {number} port
- * @param {() => string | undefined} statedProject
- * @param {{message: (message: any) => void, down: (status: Obstacle | "connecting") => void}} on
+ * @type {LinkTo}
  */
-export function linkTo(port, statedProject, on) {
+export const linkTo = (port, statedProject, on) => {
   const host = `127.0.0.1:${port}`;
   /** @type {WebSocket | undefined} */
   let socket;
@@ -114,16 +113,14 @@ export function linkTo(port, statedProject, on) {
         worthTrying = !obstacle || blocked.has("http");
       }
     },
-    /** @param {number} code */
     close(code) {
       turn++;
       document.removeEventListener("securitypolicyviolation", noteViolation);
       if (socket) socket.onmessage = null;
       socket?.close(code);
     },
-    /** @param {string} text */
     send(text) {
       if (socket?.readyState === WebSocket.OPEN) socket.send(text);
     },
   };
-}
+};

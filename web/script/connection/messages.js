@@ -28,6 +28,11 @@ export const REFUSALS = {
   taken: "Another tab has claimed that session.",
 };
 
+/** @param {string} name */
+export const replacedMessage = (name) =>
+  `connect() was called again for ${JSON.stringify(name)}, so the earlier connection is closed. ` +
+  "After a hot reload that is as it should be. To keep both, give each its own name.";
+
 /**
  * @param {State["status"]} status
  * @param {number} port

@@ -1,5 +1,7 @@
 // What the agent is told of the way that a tool ended. A tool that ran is never reported as if it had not.
 
+/** @import { Outcome } from "../wire.js" */
+import { encodeMessage } from "../wire.js";
 import { asJson, isErrorObject } from "./json.js";
 import { preview } from "./preview.js";
 
@@ -42,7 +44,7 @@ function isMcpResult(value) {
 
 /**
  * @param {unknown} value
- * @returns {object} The members of the `result` message.
+ * @returns {Outcome}
  */
 function describeReturned(value) {
   const { copy, changes } = asJson(value);
@@ -87,9 +89,10 @@ export async function outcomeOf(id, execute) {
   } catch (thrown) {
     [value, hasThrown] = [thrown, true];
   }
-  /** @param {object} members */
-  const message = (members) => JSON.stringify({ type: "result", id, ...members });
+  /** @param {Outcome} members */
+  const message = (members) => encodeMessage({ type: "result", id, ...members });
   try {
+    /** @type {Outcome} */
     const members = hasThrown ? { ok: false, error: describeThrown(value) } : describeReturned(value);
     // A string follows the JSON unescaped, which is faster for a large one.
     const plain = "value" in members && typeof members.value === "string" && members.value;
