@@ -1,5 +1,6 @@
 // The socket to the broker, which comes back by itself.
 
+/** @import { Update } from "./types.js" */
 import { isListening, meet } from "../proof.js";
 
 /** @typedef {"live" | "silent" | "down" | "stranger" | "expired" | "keyless"} LinkState */
@@ -23,7 +24,7 @@ function takeKey() {
 }
 
 /**
- * @param {(message: any) => void} onMessage
+ * @param {(message: Update) => void} onMessage
  * @param {(state: LinkState) => void} onState
  * @returns {(request: string) => void} Sends a request, if the broker is live.
  */
@@ -37,10 +38,10 @@ export function connect(onMessage, onState) {
   /** @param {string} key */
   function converse(key) {
     const socket = new WebSocket(`ws://${location.host}/status/live`);
-    return meet(socket, key, { first: { expires } }, (message) => hear(socket, message));
+    return meet(socket, key, { first: { expires } }, (/** @type {Update} */ message) => hear(socket, message));
   }
 
-  /** @param {WebSocket} socket @param {any} message */
+  /** @param {WebSocket} socket @param {Update} message */
   function hear(socket, message) {
     proven = socket;
     clearTimeout(silence);

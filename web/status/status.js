@@ -1,7 +1,7 @@
 // The status page: what the broker last said, drawn anew whenever that or the filter changes.
 
 /** @import { LinkState } from "./link.js" */
-/** @import { Call, Snapshot } from "./types.js" */
+/** @import { Call, Snapshot, Update } from "./types.js" */
 import { byId, element } from "../dom.js";
 import { appsSection, waitingSection } from "./apps.js";
 import { KEPT, callsSection } from "./calls.js";
@@ -97,7 +97,7 @@ function renderSoon() {
   isDue = true;
 }
 
-/** @param {{snapshot?: Snapshot, ended?: Call[], error?: string}} message */
+/** @param {Update} message */
 function receive(message) {
   heardAt = new Date();
   const wasBroken = snapshot?.status.configError;

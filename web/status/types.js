@@ -22,6 +22,7 @@
  *   refusesChanges: boolean, running: [id: string, call: Call][], runningCount: number}} Overview
  *
  * @typedef {{status: Status, overview: Overview}} Snapshot
+ * @typedef {{snapshot?: Snapshot, ended?: Call[], error?: string, ticket?: string}} Update
  * @typedef {(row: Element) => boolean} Filter Whether a row is to be shown.
  */
 
