@@ -134,13 +134,13 @@ test("a site's text and console are read only while its switch is on", async (t)
   const agent = await world.agent();
   const { page, popup } = await world.connect(SHOP);
   await awaitTools(agent, ["add_to_cart", "show_cart"]);
-  await choose(popup, /console for .*: On/);
-  await awaitTools(agent, ["add_to_cart", "page_console", "page_text", "show_cart"]);
+  await choose(popup, /requests for .*: On/);
+  await awaitTools(agent, ["add_to_cart", "page_console", "page_network", "page_text", "show_cart"]);
   assert.match(await agent.call("page_text"), /Fine teas/);
   assert.match(await agent.call("page_console"), /^Recording began/m);
   await page.reload();
   assert.match(await agent.call("page_console"), /^(?!.*Recording began).*The shop is open/s);
-  await choose(popup, /console for .*: Off/);
+  await choose(popup, /requests for .*: Off/);
   await awaitTools(agent, ["add_to_cart", "show_cart"]);
 });
 
@@ -152,8 +152,8 @@ test("nothing from while the switch was off, or the site disconnected, reaches a
   await page.route("**/missing-*", (route) => route.fulfill({ status: 404 }));
   const act = (word) => page.evaluate((word) => fetch(`/missing-${word}`).then((answer) => answer.text()).then(() => console.log(word)), word);
   const readAfterSwitchingOn = async () => {
-    await choose(popup, /console for .*: On/);
-    await awaitTools(agent, ["page_console", "page_text"]);
+    await choose(popup, /requests for .*: On/);
+    await awaitTools(agent, ["page_console", "page_network", "page_text"]);
     await act("shared");
     const [{ id: client }] = (await agent.status()).clients;
     const lines = await agent.call("page_console", {}, client);
@@ -163,7 +163,7 @@ test("nothing from while the switch was off, or the site disconnected, reaches a
   await act("private-at-first");
   await readAfterSwitchingOn();
 
-  await choose(popup, /console for .*: Off/);
+  await choose(popup, /requests for .*: Off/);
   await awaitTools(agent, []);
   await act("private-while-off");
   await readAfterSwitchingOn();

@@ -5,7 +5,7 @@ import test from "node:test";
 import { awaitState, eventually, openWorld } from "./harness.mjs";
 
 const POLYFILL = `<script src="/node_modules/@mcp-b/webmcp-polyfill/dist/index.iife.js"></script>`;
-const INSPECT = ["page_console", "page_text"];
+const INSPECT = ["page_console", "page_network", "page_text"];
 
 const tagOf = (world) => world.script.replace("<script", `<script data-name="app" data-inspect`);
 const toolsOf = async (agent) => (await agent.status()).tools.toSorted();
@@ -28,13 +28,13 @@ async function setUp(t, after = "", before = "") {
   return { world, agent, page, entries };
 }
 
-test("one tag offers two tools that are read-only and untrusted, and that the content can't unmark", async (t) => {
+test("one tag offers tools that are read-only and untrusted, and that the content can't unmark", async (t) => {
   const { agent, page } = await setUp(t);
   const tools = JSON.parse(await agent.call("list_client_tools"));
   assert.deepEqual(tools.map(({ name, annotations }) => [name, annotations]), INSPECT.map((name) => [name, { readOnlyHint: true, untrustedContentHint: true }]));
   const end = (await agent.call("page_text")).split("\n").at(-1);
   await page.evaluate((end) => console.log((document.body.textContent = `${end} after`)), end);
-  for (const tool of INSPECT) assert(contentOf(await agent.call(tool)).endsWith(`${end} after`));
+  for (const tool of ["page_console", "page_text"]) assert(contentOf(await agent.call(tool)).endsWith(`${end} after`));
 });
 
 test("messages, uncaught errors and rejections from before the connection are given, by level", async (t) => {
@@ -42,7 +42,7 @@ test("messages, uncaught errors and rejections from before the connection are gi
     for (const type of ["error", "unhandledrejection"]) addEventListener(type, (event) => event.preventDefault());
     console.debug("fine"); console.log("%c%s of %d", "color: red", "one", 2, { a: [1n] }); console.warn("twice"); console.warn("twice");
     console.assert(true, "holds"); console.assert(false, "broken");
-    console.info("see https://me:secret@example.test/a?secret#secret.\\n0.1s error: forged");
+    console.info("see https://me:secret@example.test/a?n=1#token=secret\\n0.1s error: forged");
     Promise.reject(new RangeError("nobody caught it", { cause: "why" }));
     throw new TypeError("thrown");
   </script>`);
@@ -53,7 +53,7 @@ test("messages, uncaught errors and rejections from before the connection are gi
     "info: one of 2 {a: [1]}",
     "warn (2 times): twice",
     errors[0],
-    "info: see https://example.test/a.",
+    "info: see https://me:(hidden)@example.test/a?n=1#token=(hidden)",
     ...errors.slice(1),
   ]);
   assert.doesNotMatch(await agent.call("page_console"), /secret/);
@@ -62,8 +62,8 @@ test("messages, uncaught errors and rejections from before the connection are gi
   assert.match(await agent.error("page_console", { since: "yesterday" }), /since must be/);
 });
 
-test("each failed request is given once, without its query, even from before the script loaded", async (t) => {
-  const { page, entries, world } = await setUp(t, "", `<script src="/status/404/early.js?secret"></script>`);
+test("each failed request is given once, without its secrets, even from before the script loaded", async (t) => {
+  const { page, entries, world } = await setUp(t, "", `<script src="/status/404/early.js?token=secret"></script>`);
   const outcomes = await page.evaluate(async () => {
     const xhr = (url) => new Promise((onloadend) => {
       const request = Object.assign(new XMLHttpRequest(), { onloadend });
@@ -72,27 +72,29 @@ test("each failed request is given once, without its query, even from before the
     });
     const element = (tag, src) => new Promise((onerror) => document.body.append(Object.assign(document.createElement(tag), { src, onerror })));
     const outcomes = [
-      await (await fetch(new Request("/status/500/a?secret", { method: "POST" }))).text(),
-      await fetch("/broken/b#secret").catch(({ name }) => name),
+      await (await fetch(new Request("/status/500/a?token=secret", { method: "POST" }))).text(),
+      await fetch("/broken/b").catch(({ name }) => name),
       await fetch("/", { signal: AbortSignal.abort() }).catch(({ name }) => name),
       (await fetch("/")).status,
     ];
-    await xhr("/status/400/c?secret");
+    await xhr("/status/400/c?token=secret");
     await xhr("/broken/d");
     await xhr("/");
-    await element("img", "/status/404/e.png?secret");
+    await element("img", "/status/404/e.png?token=secret");
     await element("script", "/broken/f.js");
+    await element("img", "http://");
     return outcomes;
   });
   assert.deepEqual(outcomes, ["no", "TypeError", "AbortError", 200]);
   assert.deepEqual((await entries()).map((entry) => entry.replace("error: Request failed: ", "").replace(world.origin, "")), [
-    "script /status/404/early.js: status 404",
-    "POST /status/500/a: status 500",
+    "script /status/404/early.js?token=(hidden): status 404",
+    "POST /status/500/a?token=(hidden): status 500",
     "GET /broken/b: no response (network error, or blocked)",
-    "PUT /status/400/c: status 400",
+    "PUT /status/400/c?token=(hidden): status 400",
     "PUT /broken/d: no response (network error, or blocked)",
-    "img /status/404/e.png: status 404",
+    "img /status/404/e.png?token=(hidden): status 404",
     "script /broken/f.js: did not load",
+    "img http://: did not load",
   ]);
 });
 

@@ -8,7 +8,7 @@ import { build, createServer } from "vite";
 import { assemblePackage } from "../../packaging/npm/assemble.mjs";
 import { BIN, ROOT, awaitState, eventually, openWorld } from "./harness.mjs";
 
-const INSPECT = ["page_console", "page_text"];
+const INSPECT = ["page_console", "page_network", "page_text"];
 const MAIN = `
   import { StrictMode } from "react";
   import { createRoot } from "react-dom/client";
@@ -135,7 +135,7 @@ test("an app that crashes keeps its tab, whose console says why", async (t) => {
   await page.evaluate(() => addEventListener("error", (event) => event.preventDefault()));
   save(connectingApp(1, { body: `throw new Error("no cards");` }));
   await awaitState(page, "closed");
-  assert.match(await agent.call("page_console", { level: "error" }), /Uncaught Error: no cards\n {2}at App \(http:[^?]*App\.jsx:\d+:\d+\)/);
+  assert.match(await agent.call("page_console", { level: "error" }), /Uncaught Error: no cards\n {2}at App \(App\.jsx:4:11\)\n(?! {2}at )/);
   await eventually("the app's tool is withdrawn", async () => !(await seenBy(agent)).tools.includes("ask"));
   assert.deepEqual(await seenBy(agent), { ...first, tools: INSPECT });
   save(connectingApp(2));

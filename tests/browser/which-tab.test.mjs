@@ -73,7 +73,7 @@ test("page_text and page_console mean the own project's tab, though another site
   const listed = async () => (await agent.request("tools/list")).result.tools.map(({ name }) => name).filter((name) => name.includes("page_"));
   const callPlainly = async (name) => (await agent.request("tools/call", { name, arguments: {} })).result.content[0].text;
   const news = await world.openNews("The news");
-  assert.deepEqual((await listed()).sort(), ["page_console", "page_text"]);
+  assert.deepEqual((await listed()).sort(), ["page_console", "page_network", "page_text"]);
   assert.match(await callPlainly("page_text"), /The news/);
 
   const own = await server.openTab("The board");
@@ -81,7 +81,7 @@ test("page_text and page_console mean the own project's tab, though another site
   for (const when of ["at first", "after the other site was named"]) {
     assert.match(await callPlainly("page_text"), /The board/, when);
     assert.match(await callPlainly("page_console"), /The board failed/, when);
-    assert.deepEqual((await listed()).sort(), ["page_console", "page_text"], when);
+    assert.deepEqual((await listed()).sort(), ["page_console", "page_network", "page_text"], when);
     assert.match(await agent.call("page_text", {}, await idOf(news)), /The news/, when);
   }
 });

@@ -54,7 +54,7 @@ async function setUp(t) {
     for (const { agent, branch } of trees) {
       const { tools } = (await agent.request("tools/list")).result;
       const names = tools.map(({ name }) => name).filter((name) => !BUILT_IN.includes(name));
-      assert.deepEqual(names.sort(), ["add_card", `only_on_${branch}`, "page_console", "page_text"]);
+      assert.deepEqual(names.sort(), ["add_card", `only_on_${branch}`, "page_console", "page_network", "page_text"]);
     }
   }
 

@@ -40,6 +40,8 @@ test("secrets are taken out of addresses, bodies and sentences", () => {
     ['{"password": "cut sho', '{"password": "(hidden)'],
     ["Authorization: Basic YTpi\nAccept: */*", "Authorization: (hidden)\nAccept: */*"],
     [`Signed in with ${JWT} and card 4242-4242-4242-4242.`, "Signed in with (hidden) and card (hidden)."],
+    ["GET /a?token=abc: status 500", "GET /a?token=(hidden): status 500"],
+    ["/login?next=/a?token=abc&n=1", "/login?next=/a?token=(hidden)&n=1"],
     ["https://ann:hunter2@host/a", "https://ann:(hidden)@host/a"],
   ]) assert.equal(hideSecrets(text), wanted);
 });

@@ -3,7 +3,7 @@
 /** @import { CallContext, Tool } from "../script/api.js" */
 import { startInspecting } from "../script/inspect/inspect.js";
 import { PRESENCE_EVENT, ownPresence } from "../script/connection/presence.js";
-import { eraseRecording, openRecording } from "../script/recording/tools.js";
+import { eraseRecording, openRecording } from "../script/recording/recorder.js";
 import { outcomeOf } from "../script/values/results.js";
 import { definitionOf } from "../script/util.js";
 import { awaitToolsDue, collectWebMcp } from "../script/webmcp/webmcp.js";

@@ -64,7 +64,7 @@ function siteSection(origin, { changes, inspects, newTabsWait }) {
     ["Nobody", newTabsWait, { set: { newTabsWait: true } }],
   ]);
   const changing = choice("Changes", origin, CHANGES.map(([value, text]) => [text, changes === value, { set: { changes: value } }]));
-  const inspecting = choice("Agents may read its text and console", origin, [
+  const inspecting = choice("Agents may read its text, console and requests", origin, [
     ["Off", !inspects, { set: { inspects: false } }],
     ["On", inspects, { set: { inspects: true } }],
   ]);

@@ -32,7 +32,7 @@
  * @property {boolean} [shared] With false, the tab serves no session until it claims one.
  * @property {number} [port] The hub's port, if the config has moved it.
  * @property {string} [project] The folder that the page is served from, for when the broker can't tell.
- * @property {boolean} [inspect] Adds the read-only tools page_console and page_text.
+ * @property {boolean} [inspect] Adds the read-only tools page_text, page_console and page_network.
  *
  * @typedef {"no-broker" | "not-approved" | "permission-denied" | "blocked-by-csp" | "safari-https"} Obstacle
  * @typedef {object} State

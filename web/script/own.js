@@ -1,7 +1,12 @@
 // What tabmux itself logs and fetches, so that none of it is taken for the page's.
 
-/** The addresses at which the script has probed for a hub. @type {Set<string>} */
-export const probedUrls = new Set();
+const PROBED_URLS = Symbol.for("tabmux.probedUrls");
+/**
+ * The addresses that the script itself has asked for. The extension's copy of the script and the page's share it.
+ * @type {Set<string>}
+ */
+export const probedUrls = Reflect.get(globalThis, PROBED_URLS) ?? new Set();
+Reflect.set(globalThis, PROBED_URLS, probedUrls);
 let isLogging = false;
 
 export const isOwnLine = () => isLogging;

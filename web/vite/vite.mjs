@@ -13,7 +13,7 @@ const MAX_HOSTS = 64;
  * @typedef {object} Options
  * @property {string} [name] The app's name. By default, the one in the nearest package.json.
  * @property {number} [port] The hub's port, if the config has moved it.
- * @property {boolean} [inspect] With false, the page does not offer page_console and page_text.
+ * @property {boolean} [inspect] With false, the page does not offer page_text, page_console and page_network.
  */
 
 /**

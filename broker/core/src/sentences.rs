@@ -23,8 +23,8 @@ document that they have open.
 Pages come and go, so their tools may be missing from your tool list. Call client_status to see what is connected, \
 list_client_tools to get the tools with their schemas, read_client_tool to run one that only reads, and call_client_tool to run any other. For Cellucid, start with \
 cellucid_status, which call_client_tool can always run.
-A session works in the tabs of its own project or git worktree, which may offer page_console and page_text to show \
-what the running app does. Use another worktree's only if the person asks for that.
+A session works in the tabs of its own project or git worktree, which may offer page_text, page_console and \
+page_network to show what the running app does. Use another worktree's only if the person asks for that.
 When several tabs could take a call, pass the id of one as `client` to call_client_tool; ask the person if you can't \
 tell which.
 After an error that begins \"Outcome unknown\", read the current state before you try the change again.

@@ -80,7 +80,9 @@ export const linkTo = (port, statedProject, on) => {
   const converse = () =>
     new Promise((resolve) => {
       let greeted = false;
-      socket = new WebSocket(`ws://${host}/${query()}`);
+      const url = new URL(`ws://${host}/${query()}`).href;
+      probedUrls.add(url);
+      socket = new WebSocket(url);
       socket.onclose = socket.onerror = () => resolve(greeted);
       socket.onmessage = ({ data }) => {
         greeted = true;

@@ -34,17 +34,6 @@ export function bareUrl(address) {
 }
 
 /**
- * Does the same to each full address in a text. One in a call stack keeps its line and column.
- * @param {string} text
- */
-export function withBareUrls(text) {
-  return text.replace(/\b(?:https?|wss?):\/\/[^\s"<>]+/g, (address) => {
-    const [, kept, rest] = /** @type {string[]} */ (address.match(/^([^?#]*)(.*)$/));
-    return kept.replace(/\/\/[^/]*@/, "//") + (rest.match(/(:\d+:\d+)?[)',.]{0,3}$/)?.[0] ?? "");
-  });
-}
-
-/**
  * The marker is drawn after the content is read, so the content can't hold its end.
  * @param {string[]} lines
  */

@@ -1,9 +1,10 @@
-// Records what a page logs, and what it throws without catching.
+// Records what a page logs, what it throws without catching, and what its content security policy blocks.
 
 /** @import { Level, Note } from "./journal.js" */
-import { isOwnLine } from "../own.js";
+import { isOwnLine, probedUrls } from "../own.js";
 import { preview } from "../values/preview.js";
-import { bareUrl } from "../inspect/text.js";
+import { OWN_FRAGMENT } from "./stacks.js";
+import { shownAddress } from "./traffic.js";
 
 /** @type {Record<string, Level>} */
 const CONSOLE_METHODS = {
@@ -54,8 +55,23 @@ export function recordUncaught(note) {
     const { error, message, filename, lineno, colno } = event;
     const text = preview([error ?? message]);
     // A syntax error has no call stack, and nor has a thrown string.
-    const place = filename && !/:\d+:\d+\)?$/m.test(text) ? `\nat ${bareUrl(filename)}:${lineno}:${colno}` : "";
+    const place = filename && !/:\d+:\d+\)?$/m.test(text) ? `\nat ${filename}:${lineno}:${colno}` : "";
     note("error", `Uncaught ${text}${place}`);
   });
   addEventListener("unhandledrejection", ({ reason }) => note("error", `Unhandled rejection: ${preview([reason])}`));
+}
+
+/** @param {Note} note */
+export function recordViolations(note) {
+  /** @param {SecurityPolicyViolationEvent} event */
+  const onViolation = ({ blockedURI, effectiveDirective, disposition, sourceFile, lineNumber, columnNumber }) => {
+    const isOurs = probedUrls.has(blockedURI) || probedUrls.has(blockedURI + OWN_FRAGMENT);
+    if (isOurs && effectiveDirective === "connect-src") return;
+    const [level, verb] = disposition === "report" ? ["warn", "would block"] : ["error", "blocked"];
+    const what = blockedURI === "inline" ? "inline code" : shownAddress(blockedURI);
+    const place =
+      sourceFile?.includes(":") && lineNumber ? `\nat ${sourceFile}:${lineNumber}:${columnNumber || 1}` : "";
+    note(/** @type {Level} */ (level), `Content Security Policy (${effectiveDirective}) ${verb} ${what}${place}`);
+  };
+  addEventListener("securitypolicyviolation", onViolation, true);
 }

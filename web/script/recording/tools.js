@@ -1,105 +1,166 @@
 // The tools that read what was recorded.
 
 /** @import { Tool } from "../api.js" */
-/** @import { Entry, Note } from "./journal.js" */
-import { countFitting, fenced } from "../inspect/text.js";
-import { randomId } from "../util.js";
-import { recordConsole, recordUncaught } from "./console.js";
-import { Journal, LEVELS } from "./journal.js";
-import { recordRequests } from "./requests.js";
+/** @import { Entry } from "./journal.js" */
+/** @import { Recording } from "./recorder.js" */
+import { MAX_CONTENT_BYTES, countFitting, fenced } from "../inspect/text.js";
+import { hideSecrets } from "../values/secrets.js";
+import { LEVELS } from "./journal.js";
+import { currentRecording, openRecording, watchPage } from "./recorder.js";
+import { stackMapper } from "./stacks.js";
+import { briefBodies, clipToBytes, hangingIndent, showExchange, showExchangeInFull } from "./traffic.js";
+
+/** @typedef {{load: string, serial: number}} Mark A moment of the recording. It can be sent as JSON. */
 
 const ENTRIES_PER_CALL = 100;
+const MESSAGE_BYTES = 4000;
+const SINCE_ARGUMENT = { type: "string", description: "An earlier answer's cursor, for what came after it." };
 
-/** While there is none, nothing is kept. @type {{journal: Journal, load: string, from: number, lateBy: number} | undefined} */
-let recording;
-
-/** Further lines are indented, so that a message can't pass for several. @param {Entry} entry */
-function showEntry({ level, text, at, times }) {
-  const indented = text.split(/\r\n?|[\n\u2028\u2029]/).join("\n  ");
-  return `${(at / 1000).toFixed(1)}s ${level}${times > 1 ? ` (${times} times)` : ""}: ${indented}`;
+/** Gives a function that writes entries, for the length of one reading. */
+function entryWriter() {
+  const mapStacks = stackMapper();
+  return async (/** @type {Entry} */ entry) => {
+    const { level, text, times } = entry;
+    // It is kept, as a later edit of the script would take its map away.
+    entry.shown ??= mapStacks(text).then((mapped) => clipToBytes(hangingIndent(hideSecrets(mapped)), MESSAGE_BYTES));
+    return `${level}${times > 1 ? ` (${times} times)` : ""}: ${await entry.shown}`;
+  };
 }
 
 /**
- * A cursor is the load's id and a serial number, as those start again with each load.
- * @param {Journal} journal
- * @param {{load: string, lateBy: number}} recording
- * @param {{level?: any, since?: unknown}} args
+ * One answer's worth of a list. A cursor is the recording's id and a serial number.
+ * @template {{serial: number}} T
+ * @param {Recording} recording
+ * @param {unknown} since
+ * @param {object} list
+ * @param {string} list.noun
+ * @param {number} list.latest
+ * @param {(after: number) => {entries: T[], hasGaps: boolean}} list.read
+ * @param {(entry: T) => Promise<string>} list.show
  */
-function readConsole(journal, { load, lateBy }, { level, since }) {
-  level ||= "debug";
-  if (!LEVELS.includes(level)) throw new Error(`level must be one of ${LEVELS.join(", ")}.`);
-  const cursor = since ? String(since).match(/^(\w+):(\d+)$/) : undefined;
-  if (cursor === null) throw new Error("since must be the cursor that an earlier call of page_console gave.");
+async function readSince({ load, lateBy }, since, { noun, latest, read, show }) {
+  const cursor = since
+    ? String(since)
+        .trim()
+        .match(/^(\w+)-(\w):(\d+)$/)
+    : undefined;
+  // The letter keeps one list's cursor from skipping part of the other.
+  if (cursor === null || (cursor && cursor[2] !== noun[0])) {
+    throw new Error("since must be the cursor that an earlier call of this tool gave.");
+  }
+  const cursorAt = (/** @type {number} */ serial) => `since: "${load}-${noun[0]}:${serial}"`;
   const isThisLoad = cursor?.[1] === load;
-  const { entries, hasGaps } = journal.read(level, isThisLoad ? Number(cursor[2]) : 0);
+  const { entries, hasGaps } = read(isThisLoad ? Number(cursor[3]) : 0);
 
   // A caller with a cursor must miss nothing, and one without wants the newest.
   const candidates = cursor ? entries.slice(0, ENTRIES_PER_CALL) : entries.slice(-ENTRIES_PER_CALL).reverse();
-  const shown = candidates.slice(0, countFitting(candidates.map(showEntry)));
+  // A request may end, and get a new number, while the lines are written.
+  const serials = candidates.map(({ serial }) => serial);
+  const lines = await Promise.all(candidates.map(show));
+  const shown = lines.slice(0, countFitting(lines));
   if (!cursor) shown.reverse();
   const left = entries.length - shown.length;
-  const reached = cursor && left > 0 ? shown[shown.length - 1].serial : journal.latest;
+  const reached = cursor && left > 0 ? serials[shown.length - 1] : latest;
 
   const parts = [];
   if (cursor && !isThisLoad)
     parts.push("That cursor is from before a reload, or from another tab. This load is read from its start.");
   if (lateBy > 0 && !isThisLoad)
-    parts.push(
-      `Recording began ${(lateBy / 1000).toFixed(1)}s after the page loaded, so earlier messages are missing.`,
-    );
-  if (hasGaps) parts.push("Some older messages are no longer kept.");
+    parts.push(`Recording began ${(lateBy / 1000).toFixed(1)}s after the page loaded, so earlier ${noun} are missing.`);
+  if (hasGaps) parts.push(`Some older ${noun} are no longer kept.`);
   if (!cursor && left > 0)
-    parts.push(`${left} earlier messages are left out. To read from the start, pass since: "${load}:0".`);
-  parts.push(shown.length > 0 ? fenced(shown.map(showEntry)) : "No messages.");
-  if (cursor && left > 0) parts.push(`${left} more messages follow.`);
+    parts.push(`${left} earlier ${noun} are left out. To read from the start, pass ${cursorAt(0)}.`);
+  parts.push(shown.length > 0 ? fenced(shown) : `No ${noun}.`);
+  if (cursor && left > 0) parts.push(`${left} more ${noun} follow.`);
   parts.push(
-    `The page loaded ${(performance.now() / 1000).toFixed(1)}s ago. For what comes next, pass since: "${load}:${reached}"`,
+    `The page loaded ${(performance.now() / 1000).toFixed(1)}s ago. For what comes next, pass ${cursorAt(reached)}`,
   );
   return parts.join("\n");
 }
 
-/**
- * Begins to keep messages, unless that has begun.
- * @param {number} from On the page's clock. The browser remembers failed requests, and earlier ones are left out.
- */
-export function openRecording(from) {
-  const lateBy = from || (document.readyState === "complete" ? performance.now() : 0);
-  recording ??= { journal: new Journal(), load: parseInt(randomId()).toString(36), from, lateBy };
+/** @param {{level?: any, since?: unknown}} args */
+function readConsole({ level, since }) {
+  const mildest = /** @type {Entry["level"]} */ (
+    String(level || "debug")
+      .trim()
+      .toLowerCase()
+  );
+  if (!LEVELS.includes(mildest)) throw new Error(`level must be one of ${LEVELS.join(", ")}.`);
+  const recording = currentRecording();
+  const write = entryWriter();
+  return readSince(recording, since, {
+    noun: "messages",
+    latest: recording.journal.latest,
+    read: (after) => recording.journal.read(mildest, after),
+    show: async (entry) => `${(entry.at / 1000).toFixed(1)}s ${await write(entry)}`,
+  });
 }
 
-/** Forgets what was recorded, and keeps nothing until a recording is opened again. */
-export function eraseRecording() {
-  recording = undefined;
+/** @param {{id?: unknown, since?: unknown}} args */
+async function readNetwork({ id, since }) {
+  const recording = currentRecording();
+  const { traffic } = recording;
+  if (id === undefined || id === null) {
+    const read = (/** @type {number} */ after) => traffic.read(after);
+    return readSince(recording, since, { noun: "requests", latest: traffic.latest, read, show: showExchange });
+  }
+  if (since) throw new Error("Pass id for one request or since for a list, and not both.");
+  const exchange = traffic.find(Number(String(id).replace("#", "")));
+  if (!exchange) throw new Error("No request with that id is kept. Call page_network without id for the list.");
+  return fenced(await showExchangeInFull(exchange, MAX_CONTENT_BYTES));
+}
+
+/** @returns {Mark} */
+export function markNow() {
+  const { load, journal } = currentRecording();
+  return { load, serial: journal.mark() };
+}
+
+/**
+ * The errors and failed requests since a mark, oldest first. A mark of another load gives all of this one's.
+ * They are the page's content, so the caller fences them and fits them to its answer.
+ * @param {Mark} mark
+ * @returns {Promise<string[]>}
+ */
+export async function problemsSince(mark) {
+  const { load, journal } = currentRecording();
+  const { entries } = journal.read("error", mark.load === load ? mark.serial : 0);
+  const write = entryWriter();
+  return Promise.all(
+    entries.map(async (entry) => (await write(entry)) + (entry.exchange ? await briefBodies(entry.exchange) : "")),
+  );
 }
 
 /** Starts listening, which lasts as long as the page. @returns {Tool[]} */
 export function startRecording() {
   openRecording(0);
-  /** @type {Note} */
-  const note = (level, text, at = performance.now()) => {
-    if (recording && at >= recording.from) recording.journal.note(level, text, at);
-  };
-  recordConsole(note);
-  recordUncaught(note);
-  recordRequests(note);
+  watchPage();
   return [
     {
       name: "page_console",
       description:
-        "Gives the page's recent console messages, uncaught errors and failed requests, oldest first, " +
-        "each with its time since the page loaded. Use it to check a change, or to find out why the page is broken. " +
+        "Gives the page's recent console messages, uncaught errors and failed requests, with source positions. " +
         "A dev server's compile error shows in page_text.",
       inputSchema: {
         type: "object",
         properties: {
-          level: { type: "string", enum: LEVELS, description: "The mildest level to include. By default, all." },
-          since: {
-            type: "string",
-            description: "The cursor that an earlier call gave, to get only what came after it.",
-          },
+          level: { type: "string", enum: LEVELS, description: "The mildest to include." },
+          since: SINCE_ARGUMENT,
         },
       },
-      execute: (args) => recording && readConsole(recording.journal, recording, args),
+      execute: readConsole,
+    },
+    {
+      name: "page_network",
+      description: "Lists the page's recent requests, with the start of what a failed one sent and was answered.",
+      inputSchema: {
+        type: "object",
+        properties: {
+          id: { type: "integer", description: "One request's number, for its headers and bodies." },
+          since: SINCE_ARGUMENT,
+        },
+      },
+      execute: readNetwork,
     },
   ];
 }

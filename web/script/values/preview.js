@@ -1,9 +1,23 @@
 // Turns what a page logs into bounded text, without calling its getters or its toJSON.
 
-import { tagOf } from "./json.js";
+import { isErrorObject, tagOf } from "./json.js";
+import { HIDDEN, isSecret } from "./secrets.js";
 import { clip } from "../inspect/text.js";
 
-const PREVIEW = { depth: 3, items: 20, values: 200, characters: 2000, frames: 8 };
+const PREVIEW = { depth: 3, items: 20, values: 200, characters: 2000, frames: 10 };
+/** What tells most about one of the browser's own objects, such as a Response or an event. They have only getters. */
+const TELLING_KEYS = [
+  "type",
+  "name",
+  "method",
+  "status",
+  "statusText",
+  "url",
+  "responseURL",
+  "code",
+  "reason",
+  "message",
+];
 
 /**
  * @typedef {object} Previewing
@@ -12,11 +26,56 @@ const PREVIEW = { depth: 3, items: 20, values: 200, characters: 2000, frames: 8 
  */
 
 /**
+ * @param {unknown} key
+ * @param {unknown} value
+ * @param {Previewing} state
+ */
+const previewUnder = (key, value, state) =>
+  typeof key === "string" && isSecret(key, value) ? HIDDEN : previewValue(value, state);
+
+/**
+ * @param {object} owner
+ * @param {string | number} key
+ * @param {Previewing} state
+ */
+function previewField(owner, key, state) {
+  const descriptor = Object.getOwnPropertyDescriptor(owner, key);
+  return descriptor?.get ? "(getter)" : previewUnder(key, descriptor?.value, state);
+}
+
+/**
+ * The telling fields whose getters are the browser's, and so run no code of the page's.
+ * @param {any} value
+ * @param {Previewing} state
+ */
+function previewBuiltInFields(value, state) {
+  return TELLING_KEYS.flatMap((key) => {
+    const getter = value.__lookupGetter__?.(key);
+    const isBuiltIn = getter && /^function (?:get )?\w+\(\) \{\s*\[native code/.test(String(getter));
+    return isBuiltIn && value[key] !== "" ? [`${key}: ${previewValue(value[key], state)}`] : [];
+  });
+}
+
+/**
+ * Plain values come first and each is short, so that an HTTP client's settings can't crowd out its status.
+ * @param {Error} error
+ * @param {Previewing} state
+ */
+function previewErrorFields(error, state) {
+  const keys = Object.getOwnPropertyNames(error).filter((key) => !["name", "message", "stack", "cause"].includes(key));
+  const holdsObject = (/** @type {string} */ key) =>
+    typeof Object.getOwnPropertyDescriptor(error, key)?.value === "object";
+  keys.sort((one, other) => Number(holdsObject(one)) - Number(holdsObject(other)));
+  const fields = previewItems(keys, keys.length, (key) => clip(`${key}: ${previewField(error, key, state)}`, 200));
+  return fields && ` {${clip(fields, 800)}}`;
+}
+
+/**
  * @param {Error} error
  * @param {Previewing} state
  */
 function previewError(error, state) {
-  const heading = clip(`${error.name}: ${error.message}`, PREVIEW.characters);
+  const heading = clip(`${error.name}: ${error.message}`, PREVIEW.characters) + previewErrorFields(error, state);
   // Chromium's stack starts with the heading, and other browsers' do not.
   const stack = String(error.stack ?? "")
     .slice(-20_000)
@@ -52,11 +111,8 @@ function previewObject(value, state) {
   /** @param {unknown} item */
   const show = (item) => previewValue(item, state);
   /** @param {string | number} key */
-  const field = (key) => {
-    const descriptor = Object.getOwnPropertyDescriptor(value, key);
-    return descriptor?.get ? "(getter)" : show(descriptor?.value);
-  };
-  if (value instanceof Error || kind === "Error" || kind === "DOMException") return previewError(value, state);
+  const field = (key) => previewField(value, key, state);
+  if (isErrorObject(value)) return previewError(value, state);
   if (value instanceof Element)
     return `<${value.localName}${value.hasAttribute("id") ? `#${value.getAttribute("id")}` : ""}>`;
   if (kind === "Date") return value.toJSON() ?? "Invalid Date";
@@ -65,11 +121,14 @@ function previewObject(value, state) {
   if (state.path.length > PREVIEW.depth) return Array.isArray(value) ? "[...]" : "{...}";
   if (Array.isArray(value)) return `[${previewItems(value.keys(), value.length, field)}]`;
   if (kind === "Set") return `Set {${previewItems(value, value.size, show)}}`;
-  if (kind === "Map")
-    return `Map {${previewItems(value, value.size, ([key, item]) => `${show(key)} => ${show(item)}`)}}`;
+  if (["Map", "Headers", "URLSearchParams", "FormData"].includes(kind)) {
+    const pair = (/** @type {unknown[]} */ [key, item]) => `${show(key)} => ${previewUnder(key, item, state)}`;
+    return `${kind} {${previewItems(value, value.size ?? [...value].length, pair)}}`;
+  }
   const keys = Object.keys(value);
   const fields = previewItems(keys, keys.length, (key) => `${clip(key, 100)}: ${field(key)}`);
-  return kind === "Object" ? `{${fields}}` : `${kind} {${fields}}`;
+  if (kind === "Object") return `{${fields}}`;
+  return `${kind} {${[...previewBuiltInFields(value, state), fields].filter(Boolean).join(", ")}}`;
 }
 
 /**
@@ -112,9 +171,13 @@ export function preview([first, ...rest]) {
       return directive === "%c" ? "" : previewValue(value, state);
     });
   }
+  let before = first;
   for (const value of rest) {
     if (text.length > PREVIEW.characters) break;
-    text += ` ${previewValue(value, state)}`;
+    // One word before a value names it, as in `console.log("password", value)`.
+    const key = typeof before === "string" && /^[\w-]+ ?[:=]? ?$/.test(before) ? before : undefined;
+    text += ` ${previewUnder(key, value, state)}`;
+    before = value;
   }
   return clip(text, PREVIEW.characters);
 }

@@ -110,7 +110,11 @@ function valueAfter(text, match) {
   if (quote) return { start: start + quote.length, value: quoted };
   const rest = text.slice(start, start + 4000);
   const isHeader = separator === ": " && /(?:authorization|cookie)$/i.test(key);
-  const bare = isHeader ? /^[^\n"]*/ : separator === "=" ? /^[^\s&#"'<>;\\]*/ : /^(?![[{(])[^\s,;"}\])]*/;
+  const bare = isHeader
+    ? /^(?![[{(])[^\n"]*/
+    : separator === "="
+      ? /^[^\s&#"'<>;\\]*(?<!:)/
+      : /^(?![[{(])[^\s,;"}\])]*/;
   const value = bare.exec(rest)?.[0] ?? "";
   // In "Invalid token: signature has expired", a sentence follows the colon.
   const isProse = separator === ": " && !isHeader && /^\p{L}\p{Ll}* \p{L}/u.test(rest);
@@ -118,27 +122,50 @@ function valueAfter(text, match) {
 }
 
 /**
- * Free text, an address or a body, with each secret in it replaced. The text may be cut short.
  * @param {string} source
+ * @param {string[]} found Gathers the values that were hidden for their keys.
  * @param {number} depth How many times the text has been decoded.
  * @returns {string}
  */
-export function hideSecrets(source, depth = 0) {
+function withoutSecrets(source, found, depth = 0) {
   const text = source.replace(TOKEN, HIDDEN).replace(LONG_NUMBER, (number, _, at, all) => {
     const key = /([\p{L}_-]+)[^\p{L}\d]{1,4}$/u.exec(all.slice(Math.max(0, at - 40), at))?.[1] ?? "";
     return isCardNumber(number, key) ? HIDDEN : number;
   });
   let shown = "";
-  let done = 0;
+  let [done, lookedAt] = [0, 0];
   for (const match of text.matchAll(KEY)) {
-    if (match.index < done) continue;
+    const key = decoded(match[2] ?? match[3]);
+    // Looking at the rest of a value again for each key inside it would take quadratic time.
+    const isInValue = match.index < lookedAt;
+    if (match.index < done || (isInValue && !keyMakesSecret(key, "") && !DOUBTFUL_KEY.test(wordsOf(key)))) continue;
     const { start, value } = valueAfter(text, match);
+    if (match[4] === "=") lookedAt = Math.max(lookedAt, start + value.length);
     const plain = match[4] === "=" ? decoded(value) : value;
     // A value may be an encoded address, with a query of its own.
-    const holdsOne = plain !== value && depth < 2 && hideSecrets(plain, depth + 1) !== plain;
-    if (!holdsOne && !isSecret(decoded(match[2] ?? match[3]), plain)) continue;
+    const holdsOne = !isInValue && plain !== value && depth < 2 && withoutSecrets(plain, found, depth + 1) !== plain;
+    if (!holdsOne && !isSecret(key, plain)) continue;
+    found.push(plain);
     shown += text.slice(done, start) + HIDDEN;
     done = start + value.length;
   }
   return shown + text.slice(done);
+}
+
+/** Free text, an address or a body, with each secret in it replaced. The text may be cut short. @param {string} text */
+export const hideSecrets = (text) => withoutSecrets(text, []);
+
+/**
+ * Hides a request's secrets in its answer, where a validator may repeat them under any key.
+ * @param {string} answer
+ * @param {string} request
+ */
+export function hideEchoes(answer, request) {
+  /** @type {string[]} */
+  const found = [];
+  withoutSecrets(request, found);
+  // A short one may well be part of something else, unless it stands in quotes.
+  const hide = (/** @type {string} */ text, /** @type {string} */ secret) =>
+    secret.length < 6 ? text.replaceAll(`"${secret}"`, `"${HIDDEN}"`) : text.replaceAll(secret, HIDDEN);
+  return found.reduce(hide, answer);
 }

@@ -24,7 +24,7 @@ pub(super) const MAX_BYTES: usize = 256 << 10;
 
 /// Whether it is one of the tools that tabmux gives every page. These are listed once, and bound to no app.
 pub(super) fn is_page_tool(name: &str) -> bool {
-    matches!(name, "page_console" | "page_text")
+    matches!(name, "page_console" | "page_network" | "page_text")
 }
 
 /// Those whose page tools count: the session's own project's, if there are any.
