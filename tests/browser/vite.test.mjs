@@ -129,7 +129,7 @@ test("the React recipe works as it stands, with the latest state and the latest 
 });
 
 test("an app that crashes keeps its tab, whose console says why", async (t) => {
-  const { agent, page, save } = await openApp(t, connectingApp(0));
+  const { agent, page, save } = await openApp(t, connectingApp(0), { base: "/app/" });
   await awaitState(page, "connected");
   const first = await seenBy(agent);
   await page.evaluate(() => addEventListener("error", (event) => event.preventDefault()));
