@@ -67,7 +67,8 @@ export function steadily(update) {
   const section = focused?.closest("section");
   update();
   const settling = { pointerEvents: "none", opacity: 0.5 };
-  for (const button of buttons().filter((button) => !before.has(placeOf(button)))) button.animate([settling, settling], SETTLES_IN);
+  for (const button of buttons().filter((button) => !before.has(placeOf(button))))
+    button.animate([settling, settling], SETTLES_IN);
   if (focused instanceof HTMLElement && document.activeElement !== focused) {
     const twin = buttons().find((button) => button.dataset.request === focused.dataset.request);
     [focused, twin, section].find((element) => element?.isConnected)?.focus({ preventScroll: true });

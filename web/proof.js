@@ -22,7 +22,9 @@ export function meet(socket, key, { first, last }, onMessage) {
   const secret = crypto.subtle.importKey("raw", utf8(key), { name: "HMAC", hash: "SHA-256" }, false, ["sign"]);
   /** @param {string} role @param {string} theirs */
   const proofOf = async (role, theirs) => {
-    return hex(await crypto.subtle.sign("HMAC", await secret, utf8(`${role} ${new URL(socket.url).port} ${ours} ${theirs}`)));
+    return hex(
+      await crypto.subtle.sign("HMAC", await secret, utf8(`${role} ${new URL(socket.url).port} ${ours} ${theirs}`)),
+    );
   };
   return new Promise((resolve) => {
     /** @param {"silent" | "stranger"} why */
@@ -56,6 +58,13 @@ export function meet(socket, key, { first, last }, onMessage) {
  * @param {string} host
  */
 export function isListening(host) {
-  const knock = fetch(`http://${host}/tabmux.js`, { mode: "no-cors", cache: "no-store", signal: AbortSignal.timeout(PROVE_WITHIN) });
-  return knock.then(() => true, () => false);
+  const knock = fetch(`http://${host}/tabmux.js`, {
+    mode: "no-cors",
+    cache: "no-store",
+    signal: AbortSignal.timeout(PROVE_WITHIN),
+  });
+  return knock.then(
+    () => true,
+    () => false,
+  );
 }

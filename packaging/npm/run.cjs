@@ -8,9 +8,10 @@ let program;
 try {
   program = require.resolve(`${native}/bin/tabmux${process.platform === "win32" ? ".exe" : ""}`);
 } catch {
-  const remedy = native in require("./package.json").optionalDependencies
-    ? "Install it too; npm leaves it out with --omit=optional."
-    : "There is none for this system, so build tabmux with cargo.";
+  const remedy =
+    native in require("./package.json").optionalDependencies
+      ? "Install it too; npm leaves it out with --omit=optional."
+      : "There is none for this system, so build tabmux with cargo.";
   console.error(`tabmux: its programs are in the package ${native}, which is not installed. ${remedy}`);
   process.exit(1);
 }
@@ -24,4 +25,6 @@ child.on("error", (error) => {
   console.error(`tabmux: can't run ${program}: ${error.message}`);
   process.exit(1);
 });
-child.on("exit", (code, signal) => process.exit(code ?? 128 + require("node:os").constants.signals[signal ?? "SIGKILL"]));
+child.on("exit", (code, signal) =>
+  process.exit(code ?? 128 + require("node:os").constants.signals[signal ?? "SIGKILL"]),
+);

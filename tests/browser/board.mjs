@@ -91,7 +91,10 @@ async function createRepository({ root, env, hubPort }) {
 export async function freePort() {
   const port = 19_000 + Math.floor(Math.random() * 1000);
   const probe = net.createServer().listen(port, "127.0.0.1");
-  const isFree = await once(probe, "listening").then(() => true, () => false);
+  const isFree = await once(probe, "listening").then(
+    () => true,
+    () => false,
+  );
   if (!isFree) return freePort();
   await once(probe.close(), "close");
   return port;

@@ -13,9 +13,13 @@ async function startDemo(t) {
   const world = await openWorld(t);
   const [browser, opened] = ["browser", "opened"].map((name) => path.join(world.root, name));
   fs.writeFileSync(browser, `#!/bin/sh\necho "$1" > "${opened}"\n`, { mode: 0o755 });
-  const printed = run(path.join(BIN, "tabmux"), ["demo"], { env: { ...world.env, BROWSER: browser } }).then(({ stdout }) => stdout);
+  const printed = run(path.join(BIN, "tabmux"), ["demo"], { env: { ...world.env, BROWSER: browser } }).then(
+    ({ stdout }) => stdout,
+  );
   const page = await world.context.newPage();
-  await page.goto(await eventually("it opens a page", () => fs.existsSync(opened) && fs.readFileSync(opened, "utf8").trim()));
+  await page.goto(
+    await eventually("it opens a page", () => fs.existsSync(opened) && fs.readFileSync(opened, "utf8").trim()),
+  );
   await page.waitForSelector(".card");
   return { page, printed };
 }
@@ -32,12 +36,18 @@ test("each session changes its own worktree's board, through a reload and beside
   assert((await printed).includes(page.url()));
   await page.getByText("The demo is over.").waitFor();
   const boards = await page.locator("#boards ul").allInnerTexts();
-  assert.deepEqual(boards, ["Shorten the landing page\ndone", "Paginate the results\ndone\nHighlight the matches\nto do", "Round the tax\ndone"]);
+  assert.deepEqual(boards, [
+    "Shorten the landing page\ndone",
+    "Paginate the results\ndone\nHighlight the matches\nto do",
+    "Round the tax\ndone",
+  ]);
   await picture(page, "demo");
 
   await page.evaluate(() => (document.documentElement.style.fontSize = document.body.style.fontSize = "48px"));
   await page.setViewportSize({ width: 4000, height: 1000 });
-  const [project, tool] = await Promise.all(["b", "code"].map((part) => page.locator("#feed li", { hasText: "checkout" }).locator(part).first().boundingBox()));
+  const [project, tool] = await Promise.all(
+    ["b", "code"].map((part) => page.locator("#feed li", { hasText: "checkout" }).locator(part).first().boundingBox()),
+  );
   assert(tool.x - (project.x + project.width) > 10);
 });
 

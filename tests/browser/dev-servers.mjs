@@ -38,7 +38,10 @@ class DevServer {
   async start() {
     const pages = { "/": pageOf(this.world, "board"), "/plain": PLAIN };
     const source = `(${serve})(${this.port}, ${JSON.stringify(pages)})`;
-    this.process = spawn(process.execPath, ["-e", source], { cwd: path.join(this.world.root, this.folder), stdio: ["ignore", "pipe", "inherit"] });
+    this.process = spawn(process.execPath, ["-e", source], {
+      cwd: path.join(this.world.root, this.folder),
+      stdio: ["ignore", "pipe", "inherit"],
+    });
     await once(this.process.stdout, "data");
     this.isRunning = true;
   }
@@ -54,7 +57,11 @@ class DevServer {
 /** Gives the world, and a running server with an `agent` for each folder. The first folder is the main worktree. */
 export async function openDevServers(t, folders, config = "") {
   const world = await openWorld(t, { config });
-  const git = (...args) => run("git", ["-c", "user.name=Test", "-c", "user.email=test@example.com", ...args], { cwd: world.root, env: world.env });
+  const git = (...args) =>
+    run("git", ["-c", "user.name=Test", "-c", "user.email=test@example.com", ...args], {
+      cwd: world.root,
+      env: world.env,
+    });
   await git("init", folders[0]);
   await git("-C", folders[0], "commit", "--allow-empty", "--message", "Begin");
   for (const folder of folders.slice(1)) await git("-C", folders[0], "worktree", "add", `../${folder}`);

@@ -27,13 +27,22 @@ export class BrowserTab {
   }
 
   static async of(world, page, label) {
-    const tab = Object.assign(new BrowserTab(), { world, page, label, devTools: await world.context.newCDPSession(page) });
+    const tab = Object.assign(new BrowserTab(), {
+      world,
+      page,
+      label,
+      devTools: await world.context.newCDPSession(page),
+    });
     await tab.arrive();
     return tab;
   }
 
   async evaluate(expression) {
-    const { result, exceptionDetails } = await this.devTools.send("Runtime.evaluate", { expression, awaitPromise: true, returnByValue: true });
+    const { result, exceptionDetails } = await this.devTools.send("Runtime.evaluate", {
+      expression,
+      awaitPromise: true,
+      returnByValue: true,
+    });
     if (exceptionDetails) throw new Error(exceptionDetails.exception.description);
     return result.value;
   }
@@ -103,7 +112,8 @@ export class BrowserTab {
 /** It serves the editor at /a, /b and /c, and a page without the script at /plain. */
 export async function openEditorWorld(t, config) {
   const world = await openWorld(t, { extensions: ["tabs"], config });
-  world.servePage = (pathname, body) => world.serve(pathname, `<title>${pathname}</title><script>(${noteShowing})()</script>${body}`);
+  world.servePage = (pathname, body) =>
+    world.serve(pathname, `<title>${pathname}</title><script>(${noteShowing})()</script>${body}`);
   for (const pathname of ["/a", "/b", "/c"]) world.servePage(pathname, `${world.script}<script>(${editor})()</script>`);
   world.servePage("/plain", "");
   world.openTab = (label, pathname = "/a") => BrowserTab.open(world, world.origin + pathname, label);

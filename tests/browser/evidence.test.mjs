@@ -24,15 +24,28 @@ const addCard = (agent) => agent.call("add_card", { title: "Milk" });
 async function startPortless(world, cwd) {
   const [port, preload] = [await freePort(), path.join(world.root, "loopback.cjs")];
   fs.writeFileSync(preload, ON_LOOPBACK);
-  const env = { ...world.env, PORTLESS_STATE_DIR: path.join(world.root, "portless"), PORTLESS_PORT: port, PORTLESS_HTTPS: "0", PORTLESS_SYNC_HOSTS: "0" };
-  const proxy = spawn(process.execPath, [`--require=${preload}`, PORTLESS, "proxy", "start", "--foreground", "--no-tls", "-p", port], { cwd, env, stdio: "ignore" });
+  const env = {
+    ...world.env,
+    PORTLESS_STATE_DIR: path.join(world.root, "portless"),
+    PORTLESS_PORT: port,
+    PORTLESS_HTTPS: "0",
+    PORTLESS_SYNC_HOSTS: "0",
+  };
+  const proxy = spawn(
+    process.execPath,
+    [`--require=${preload}`, PORTLESS, "proxy", "start", "--foreground", "--no-tls", "-p", port],
+    { cwd, env, stdio: "ignore" },
+  );
   const closed = once(proxy, "close");
   world.onEnd(() => (proxy.kill(), closed));
   await eventually("the proxy runs", () => fs.existsSync(path.join(env.PORTLESS_STATE_DIR, "proxy.pid")));
   return async (name, to) => {
     await run(process.execPath, [PORTLESS, "alias", name, String(to)], { cwd, env });
     const headers = { host: `${name}.localhost:${port}` };
-    await eventually("it is routed", async () => (await once(get({ host: "127.0.0.1", port, headers }), "response"))[0].resume().statusCode === 200);
+    await eventually(
+      "it is routed",
+      async () => (await once(get({ host: "127.0.0.1", port, headers }), "response"))[0].resume().statusCode === 200,
+    );
     return `http://${headers.host}`;
   };
 }
@@ -75,7 +88,10 @@ test("a dev server that is started in another folder serves the worktree that it
   for (const cwd of [main.path, path.join(world.root, "node_modules")]) {
     await beside.stopServer();
     await beside.startServer(beside.port, { cwd, args: [beside.path] });
-    const [first, second] = [await world.agent({ project: main.folder }), await world.agent({ project: beside.folder })];
+    const [first, second] = [
+      await world.agent({ project: main.folder }),
+      await world.agent({ project: beside.folder }),
+    ];
     const page = await beside.openTab();
     assert.equal(await addCard(second), "Added by beside 1");
     assert.deepEqual((await first.status()).clients, []);

@@ -28,7 +28,10 @@ test("a change runs once and is answered, through a stopped worker and a killed 
     await release(page);
     assert.equal(await adding, `shop.example has ${(cart += "[tea]")}`);
   }
-  assert.deepEqual((await world.tabs()).map(({ id }) => id), [id]);
+  assert.deepEqual(
+    (await world.tabs()).map(({ id }) => id),
+    [id],
+  );
 });
 
 test("a tab that has to start the worker is offered", async (t) => {
@@ -82,7 +85,10 @@ test("no call follows a tab to another origin, though that is connected too", as
   const showing = agent.error("show_cart", { hold: true });
   await awaitHeld(page);
   await page.goto(BANK);
-  const [bank] = await eventually("the bank is offered", async () => (await world.tabs())[0]?.origin === BANK && world.tabs());
+  const [bank] = await eventually(
+    "the bank is offered",
+    async () => (await world.tabs())[0]?.origin === BANK && world.tabs(),
+  );
   assert.equal(bank.claims, null);
   await Promise.all([showing, agent.error("add_to_cart", { item: "tea" })]);
   assert.deepEqual(await page.evaluate(() => [sessionStorage.cart, globalThis.held]), [undefined, undefined]);
@@ -94,10 +100,17 @@ test("no call follows a tab to another origin, though that is connected too", as
 
 test("a form that waits for the person tells the agent so", async (t) => {
   const { world, agent, page } = await setUp(t, { isNative: true });
-  world.files.set("/", `${SHOP_PAGE}<form toolname="order" tooldescription="Orders."><input name="item"><button>Order</button></form>`);
+  world.files.set(
+    "/",
+    `${SHOP_PAGE}<form toolname="order" tooldescription="Orders."><input name="item"><button>Order</button></form>`,
+  );
   await page.reload();
   await agent.awaitTool("order");
-  agent.send({ id: "order", method: "tools/call", params: { name: "order", arguments: { item: "tea" }, _meta: { progressToken: "form" } } });
+  agent.send({
+    id: "order",
+    method: "tools/call",
+    params: { name: "order", arguments: { item: "tea" }, _meta: { progressToken: "form" } },
+  });
   await eventually("progress comes", () => agent.notifications.some(({ params }) => params?.progressToken === "form"));
   assert.equal(await page.inputValue("input"), "tea");
   agent.send({ method: "notifications/cancelled", params: { requestId: "order" } });

@@ -28,7 +28,13 @@ async function openBy(world, command, argument) {
 async function standingOf(world, page) {
   await page.waitForURL(/example/);
   const popup = await world.popupOf(page);
-  return { popup, standing: await popup.getByRole("status").getByText(/^(connected|serves no session)$/).innerText() };
+  return {
+    popup,
+    standing: await popup
+      .getByRole("status")
+      .getByText(/^(connected|serves no session)$/)
+      .innerText(),
+  };
 }
 
 const WAYS = {
@@ -57,7 +63,10 @@ const WAYS = {
     await world.manage("removeHostPermission", world.patternOf(SHOP));
     await awaitStanding(popup, "not connected");
     await world.manage("addHostPermission", world.patternOf(SHOP));
-    await popup.evaluate((origin) => globalThis.chrome.permissions.request({ origins: [origin] }), world.patternOf(SHOP));
+    await popup.evaluate(
+      (origin) => globalThis.chrome.permissions.request({ origins: [origin] }),
+      world.patternOf(SHOP),
+    );
     return page;
   },
 };
@@ -111,7 +120,8 @@ test("the settings that 0.2.0 stored hold after the upgrade, and so does a tab t
 
   const shop = await standingOf(world, await world.visit(SHOP));
   assert.equal(shop.standing, "serves no session");
-  for (const name of [/^Changes .*: Read only/, /console .*: On/]) await shop.popup.getByRole("button", { name, pressed: true }).waitFor();
+  for (const name of [/^Changes .*: Read only/, /console .*: On/])
+    await shop.popup.getByRole("button", { name, pressed: true }).waitFor();
   await world.visit(BANK);
   await other.awaitTool("add_to_cart");
   assert.equal(await other.call("add_to_cart", { item: "tea" }), "bank.example has [tea]");

@@ -11,7 +11,8 @@ import { SHOP, SHOP_PAGE, awaitHeld, awaitStanding, cartOf, choose, openShop, pr
 
 const badgeOf = (popup) => popup.evaluate((tabId) => globalThis.chrome.action.getBadgeText({ tabId }), popup.tabId);
 const awaitBadge = (popup, text) => eventually(`the icon says "${text}"`, async () => (await badgeOf(popup)) === text);
-const awaitTools = (agent, names) => eventually(`just ${names} are offered`, async () => String((await agent.status()).tools.sort()) === String(names));
+const awaitTools = (agent, names) =>
+  eventually(`just ${names} are offered`, async () => String((await agent.status()).tools.sort()) === String(names));
 
 for (const isNative of [true, false]) {
   const runtime = isNative ? "native WebMCP" : "the extension's WebMCP";
@@ -19,8 +20,13 @@ for (const isNative of [true, false]) {
   test(`with ${runtime}, a site's tools reach sessions from when it is connected until it is disconnected`, async (t) => {
     const world = await openShop(t, { isNative });
     const agent = await world.agent({ capabilities: { elicitation: {} } });
-    const { permissions, host_permissions, content_scripts } = JSON.parse(fs.readFileSync(path.join(world.folders[0], "manifest.json")));
-    assert.deepEqual([permissions, host_permissions, content_scripts], [["activeTab", "scripting", "storage"], undefined, undefined]);
+    const { permissions, host_permissions, content_scripts } = JSON.parse(
+      fs.readFileSync(path.join(world.folders[0], "manifest.json")),
+    );
+    assert.deepEqual(
+      [permissions, host_permissions, content_scripts],
+      [["activeTab", "scripting", "storage"], undefined, undefined],
+    );
     const page = await world.visit(SHOP);
     const popup = await world.popupOf(page);
     await awaitStanding(popup, "not connected");
@@ -47,7 +53,9 @@ for (const isNative of [true, false]) {
     await awaitBadge(popup, "on");
 
     await choose(popup, "Read only");
-    await eventually("it is read-only", async () => JSON.parse(await world.tabmux("tools", "--json")).some(({ rule }) => rule === "deny"));
+    await eventually("it is read-only", async () =>
+      JSON.parse(await world.tabmux("tools", "--json")).some(({ rule }) => rule === "deny"),
+    );
     assert.match(await agent.error("add_to_cart", { item: "cake" }), /Nothing was run/);
     assert.equal(await agent.call("show_cart"), '{"cart":"[tea]"}');
 
@@ -67,18 +75,44 @@ for (const isNative of [true, false]) {
     const { page } = await world.connect(SHOP);
     const seen = await page.evaluate(async () => {
       const context = document.modelContext;
-      const offer = (tool, options) => context.registerTool({ description: "A tool.", execute: () => "", ...tool }, options);
-      const failureOf = (promise) => promise.then(() => "accepted", ({ name }) => name);
+      const offer = (tool, options) =>
+        context.registerTool({ description: "A tool.", execute: () => "", ...tool }, options);
+      const failureOf = (promise) =>
+        promise.then(
+          () => "accepted",
+          ({ name }) => name,
+        );
       globalThis.withdrawal = new AbortController();
       const changed = new Promise((resolve) => context.addEventListener("toolchange", ({ type }) => resolve(type)));
       await offer({ name: "echo", execute: ({ value }) => value }, globalThis.withdrawal);
       await offer({ name: "fail", execute: () => Promise.reject(new Error("out of stock")) });
       const echo = (await context.getTools()).find(({ name }) => name === "echo");
-      const bad = [offer({ name: "echo" }), offer({ name: "" }), offer({ name: "a", description: "" }), offer({ name: "b", execute: undefined })];
-      const refusals = await Promise.all([...bad, offer({ name: "c" }, { signal: AbortSignal.abort() })].map(failureOf));
-      return [await changed, await context.executeTool(echo, { value: { a: 1 } }), await context.executeTool(echo, { value: "text" }), ...refusals];
+      const bad = [
+        offer({ name: "echo" }),
+        offer({ name: "" }),
+        offer({ name: "a", description: "" }),
+        offer({ name: "b", execute: undefined }),
+      ];
+      const refusals = await Promise.all(
+        [...bad, offer({ name: "c" }, { signal: AbortSignal.abort() })].map(failureOf),
+      );
+      return [
+        await changed,
+        await context.executeTool(echo, { value: { a: 1 } }),
+        await context.executeTool(echo, { value: "text" }),
+        ...refusals,
+      ];
     });
-    assert.deepEqual(seen, ["toolchange", '{"a":1}', "text", "InvalidStateError", "InvalidStateError", "InvalidStateError", "TypeError", "AbortError"]);
+    assert.deepEqual(seen, [
+      "toolchange",
+      '{"a":1}',
+      "text",
+      "InvalidStateError",
+      "InvalidStateError",
+      "InvalidStateError",
+      "TypeError",
+      "AbortError",
+    ]);
     await awaitTools(agent, ["add_to_cart", "echo", "fail", "show_cart"]);
 
     for (const value of ['a "b"\n\0😀', "x".repeat(900_000)]) assert.equal(await agent.call("echo", { value }), value);
@@ -88,7 +122,9 @@ for (const isNative of [true, false]) {
       agent.send({ id: name, method: "tools/call", params: { name, arguments: { item: "tea", hold: true } } });
       await awaitHeld(page);
       agent.send({ method: "notifications/cancelled", params: { requestId: name } });
-      await eventually("it is aborted", () => page.evaluate(() => globalThis.held.signal.aborted && delete globalThis.held));
+      await eventually("it is aborted", () =>
+        page.evaluate(() => globalThis.held.signal.aborted && delete globalThis.held),
+      );
     }
     await page.evaluate(() => globalThis.withdrawal.abort());
     await awaitTools(agent, ["add_to_cart", "fail", "show_cart"]);
@@ -98,8 +134,14 @@ for (const isNative of [true, false]) {
 test("a site's own polyfill is the one that holds its tools", async (t) => {
   const world = await openShop(t);
   const agent = await world.agent();
-  world.files.set("/webmcp-polyfill.js", fs.readFileSync(path.join(ROOT, "node_modules/@mcp-b/webmcp-polyfill/dist/index.iife.js")));
-  world.files.set("/", `<script src="/webmcp-polyfill.js"></script>${SHOP_PAGE}<form toolname="search" tooldescription="Searches."><input name="q"></form>`);
+  world.files.set(
+    "/webmcp-polyfill.js",
+    fs.readFileSync(path.join(ROOT, "node_modules/@mcp-b/webmcp-polyfill/dist/index.iife.js")),
+  );
+  world.files.set(
+    "/",
+    `<script src="/webmcp-polyfill.js"></script>${SHOP_PAGE}<form toolname="search" tooldescription="Searches."><input name="q"></form>`,
+  );
   const { page } = await world.connect(SHOP);
   // Only the site's polyfill knows forms, and navigator.modelContext.
   assert(await page.evaluate(() => document.modelContext === navigator.modelContext));
@@ -109,7 +151,10 @@ test("a site's own polyfill is the one that holds its tools", async (t) => {
 
 test("the person gives a tab to one session, which lasts through a reload, a stopped worker and a new broker", async (t) => {
   const world = await openShop(t);
-  const [checkout, search] = [await world.agent({ project: "checkout", name: "claude-code" }), await world.agent({ project: "search", name: "codex" })];
+  const [checkout, search] = [
+    await world.agent({ project: "checkout", name: "claude-code" }),
+    await world.agent({ project: "search", name: "codex" }),
+  ];
   const { page, popup } = await world.connect(SHOP);
   await choose(popup, /^checkout claude-code/);
   const session = await checkout.sessionId();
@@ -150,7 +195,14 @@ test("nothing from while the switch was off, or the site disconnected, reaches a
   world.serve("/", "<title>Notes</title>");
   const { page, popup } = await world.connect(world.origin);
   await page.route("**/missing-*", (route) => route.fulfill({ status: 404 }));
-  const act = (word) => page.evaluate((word) => fetch(`/missing-${word}`).then((answer) => answer.text()).then(() => console.log(word)), word);
+  const act = (word) =>
+    page.evaluate(
+      (word) =>
+        fetch(`/missing-${word}`)
+          .then((answer) => answer.text())
+          .then(() => console.log(word)),
+      word,
+    );
   const readAfterSwitchingOn = async () => {
     await choose(popup, /requests for .*: On/);
     await awaitTools(agent, ["page_console", "page_network", "page_text"]);
@@ -179,11 +231,15 @@ test("a page with webmcp-local-relay's embed is offered once, and by the extensi
   const world = await openShop(t);
   await world.tabmux("allow", world.origin);
   const agent = await world.agent();
-  world.serve("/", `<title>Embedded</title><body>
+  world.serve(
+    "/",
+    `<title>Embedded</title><body>
     <script src="/node_modules/@mcp-b/webmcp-polyfill/dist/index.iife.js"></script>
     <script>navigator.modelContext.registerTool({ name: "save", description: "Saves.", execute: async () => ({ content: [{ type: "text", text: "saved" }] }) })</script>
-    <script src="/node_modules/@mcp-b/webmcp-local-relay/dist/browser/embed.js" data-relay-port="${world.hubPort + 11}"></script>`);
-  const awaitKinds = (kinds) => eventually(`it is offered by ${kinds}`, async () => String((await world.tabs()).map(({ kind }) => kind)) === kinds);
+    <script src="/node_modules/@mcp-b/webmcp-local-relay/dist/browser/embed.js" data-relay-port="${world.hubPort + 11}"></script>`,
+  );
+  const awaitKinds = (kinds) =>
+    eventually(`it is offered by ${kinds}`, async () => String((await world.tabs()).map(({ kind }) => kind)) === kinds);
   const page = await world.visit(world.origin);
   await awaitKinds("relay");
   const popup = await world.popupOf(page);
@@ -205,7 +261,8 @@ test("a page's own connection wins once it is approved", async (t) => {
   world.serve("/shop.js", world.files.get("/shop.js"));
   world.serve("/", world.script + SHOP_PAGE);
   const { page, popup } = await world.connect(world.origin);
-  const awaitKinds = (kinds) => eventually(`it is offered by ${kinds}`, async () => String((await world.tabs()).map(({ kind }) => kind)) === kinds);
+  const awaitKinds = (kinds) =>
+    eventually(`it is offered by ${kinds}`, async () => String((await world.tabs()).map(({ kind }) => kind)) === kinds);
   await awaitKinds("extension");
   const adding = agent.call("add_to_cart", { item: "tea", hold: true });
   await awaitHeld(page);
@@ -252,7 +309,10 @@ test("real Claude Code calls a site's tool", { skip: !process.env.REAL_AGENT }, 
   await agent.awaitTool("add_to_cart");
   const steps = JSON.stringify([{ tool: "add_to_cart", args: { item: "tea" } }]);
   const env = { ...process.env, TABMUX_HOME: world.root };
-  const { stdout } = await run(process.env.REAL_AGENT, ["claude", steps, path.join(BIN, "tabmux-shim")], { env, cwd: world.root });
+  const { stdout } = await run(process.env.REAL_AGENT, ["claude", steps, path.join(BIN, "tabmux-shim")], {
+    env,
+    cwd: world.root,
+  });
   assert.equal(JSON.parse(stdout)[0].content[0].text, "shop.example has [tea]");
   assert.equal(await cartOf(page), "[tea]");
 });

@@ -27,10 +27,16 @@ function actAsChrome160() {
     });
   };
   // A proxy of a native function still reads as native.
-  prototype.executeTool = new Proxy(executeTool, { apply: (target, context, [tool, ...rest]) => target.call(context, originals.get(tool), ...rest) });
+  prototype.executeTool = new Proxy(executeTool, {
+    apply: (target, context, [tool, ...rest]) => target.call(context, originals.get(tool), ...rest),
+  });
 }
 
-const RUNTIMES = { "native WebMCP": "", "Chrome 160's WebMCP": `<script>(${actAsChrome160})()</script>`, "the polyfill": POLYFILL };
+const RUNTIMES = {
+  "native WebMCP": "",
+  "Chrome 160's WebMCP": `<script>(${actAsChrome160})()</script>`,
+  "the polyfill": POLYFILL,
+};
 
 for (const [runtime, prelude] of Object.entries(RUNTIMES)) {
   const isNative = prelude !== POLYFILL;
@@ -57,10 +63,15 @@ for (const [runtime, prelude] of Object.entries(RUNTIMES)) {
     test(`with ${runtime}, a page and its frame are one tab when the ${first} loads the script first`, async (t) => {
       const { world, agent, tool, awaitOffer } = await setUp(t);
       world.serve("/frame", tool("inner") + world.script);
-      const page = await world.open(`${tool("outer")}${first === "page" ? world.script : ""}<iframe src="/frame"></iframe>`);
+      const page = await world.open(
+        `${tool("outer")}${first === "page" ? world.script : ""}<iframe src="/frame"></iframe>`,
+      );
       await agent.awaitTool("inner");
       if (first === "frame") await page.addScriptTag({ url: `http://127.0.0.1:${world.hubPort}/tabmux.js` });
-      await eventually("the page offers both", async () => (await awaitOffer(1, ["inner", "outer"]))[0].url === `${world.origin}/`);
+      await eventually(
+        "the page offers both",
+        async () => (await awaitOffer(1, ["inner", "outer"]))[0].url === `${world.origin}/`,
+      );
       assert.deepEqual([await agent.call("inner"), await agent.call("outer")], ["/frame", "/"]);
 
       const held = agent.error("inner", { hold: true });
@@ -80,7 +91,9 @@ for (const [runtime, prelude] of Object.entries(RUNTIMES)) {
     const { pathname } = new URL(url);
     await page.evaluate((src) => document.querySelector(`[src="${src}"]`).remove(), pathname);
     const remaining = pathname === "/left" ? "right" : "left";
-    const { id } = await eventually("the other connects", async () => (await agent.status()).clients.find((tab) => tab.url.endsWith(remaining)));
+    const { id } = await eventually("the other connects", async () =>
+      (await agent.status()).clients.find((tab) => tab.url.endsWith(remaining)),
+    );
     assert.equal(await agent.call(remaining, {}, id), `/${remaining}`);
   });
 
@@ -96,7 +109,8 @@ for (const [runtime, prelude] of Object.entries(RUNTIMES)) {
     const { world, agent, tool, awaitOffer } = await setUp(t);
     world.serve("/frame", tool("edit") + world.script);
     await world.open(`${tool("edit")}${world.script}<iframe src="/frame"></iframe>`);
-    for (const { id, url } of await awaitOffer(2, ["edit"])) assert.equal(world.origin + (await agent.call("edit", {}, id)), url);
+    for (const { id, url } of await awaitOffer(2, ["edit"]))
+      assert.equal(world.origin + (await agent.call("edit", {}, id)), url);
   });
 
   if (isNative) {
@@ -108,7 +122,12 @@ for (const [runtime, prelude] of Object.entries(RUNTIMES)) {
       // As in a background tab, the script's timers are late, so it has not yet seen the new list.
       await page.evaluate(() => {
         globalThis.setTimeout = () => 0;
-        return document.modelContext.registerTool({ name: "look", description: "Looks.", annotations: { readOnlyHint: true }, execute: () => "the page" });
+        return document.modelContext.registerTool({
+          name: "look",
+          description: "Looks.",
+          annotations: { readOnlyHint: true },
+          execute: () => "the page",
+        });
       });
       assert.equal(await agent.call("look"), "/bare");
     });

@@ -49,7 +49,8 @@ class Agent extends EventEmitter {
     this.shim = shim;
     readline.createInterface(shim.stdout).on("line", (line) => {
       const message = JSON.parse(line);
-      if (message.method === "elicitation/create") assert(this.emit("question", message), `a question that nobody waits for: ${line}`);
+      if (message.method === "elicitation/create")
+        assert(this.emit("question", message), `a question that nobody waits for: ${line}`);
       else if (message.method) this.notifications.push(message);
       else assert(this.emit(`answer ${message.id}`, message), `an answer that nobody waits for: ${line}`);
     });
@@ -66,7 +67,9 @@ class Agent extends EventEmitter {
   }
 
   async result(name, args, client) {
-    return (await this.request("tools/call", { name: "call_client_tool", arguments: { name, arguments: args, client } })).result;
+    return (
+      await this.request("tools/call", { name: "call_client_tool", arguments: { name, arguments: args, client } })
+    ).result;
   }
 
   /** The text of a call that succeeds. */
@@ -98,7 +101,13 @@ class Agent extends EventEmitter {
 
 /** An extension that does nothing, and lets a test use the browser's own commands on tabs. */
 function writeExtension(folder) {
-  const manifest = { manifest_version: 3, name: "tabs", version: "1", permissions: ["sessions", "tabs"], background: { service_worker: "worker.js" } };
+  const manifest = {
+    manifest_version: 3,
+    name: "tabs",
+    version: "1",
+    permissions: ["sessions", "tabs"],
+    background: { service_worker: "worker.js" },
+  };
   fs.mkdirSync(folder);
   fs.writeFileSync(path.join(folder, "manifest.json"), JSON.stringify(manifest));
   fs.writeFileSync(path.join(folder, "worker.js"), "");
@@ -141,18 +150,26 @@ export async function openWorld(t, { approved = true, flags = [], config = "", e
     const { pathname } = new URL(request.url, "http://site");
     const file = pathname.startsWith("/node_modules/") && fs.readFileSync(path.join(ROOT, pathname));
     const { body = file || "", headers } = pages.get(pathname) ?? {};
-    response.writeHead(200, { "content-type": pathname.endsWith(".js") ? "text/javascript" : "text/html; charset=utf-8", ...headers });
+    response.writeHead(200, {
+      "content-type": pathname.endsWith(".js") ? "text/javascript" : "text/html; charset=utf-8",
+      ...headers,
+    });
     response.end(body);
   });
   const origin = `http://localhost:${site.address().port}`;
   const ports = `hub_port = ${hubPort}\nsession_ports = [${hubPort + 1}, ${hubPort + 10}]\nrelay_ports = [${hubPort + 11}, ${hubPort + 11}]`;
-  fs.writeFileSync(path.join(root, "config.toml"), `${ports}\nallowed_origins = ${JSON.stringify(approved ? [origin] : [])}\n${config}`);
+  fs.writeFileSync(
+    path.join(root, "config.toml"),
+    `${ports}\nallowed_origins = ${JSON.stringify(approved ? [origin] : [])}\n${config}`,
+  );
   const env = { PATH: process.env.PATH, HOME: root, TABMUX_HOME: root };
   const tabmux = async (...args) => (await run(path.join(BIN, "tabmux"), args, { env })).stdout;
-  const folderOf = async (name) => (name === "tabmux" ? JSON.parse(await tabmux("extension", "--json")).path : writeExtension(path.join(root, name)));
+  const folderOf = async (name) =>
+    name === "tabmux" ? JSON.parse(await tabmux("extension", "--json")).path : writeExtension(path.join(root, name));
   const folders = await Promise.all(extensions.map(folderOf));
   const errors = [];
-  const startBrowser = async () => (await launch(root, flags, folders)).on("weberror", (error) => errors.push(error.error()));
+  const startBrowser = async () =>
+    (await launch(root, flags, folders)).on("weberror", (error) => errors.push(error.error()));
 
   const world = {
     root,
@@ -171,7 +188,11 @@ export async function openWorld(t, { approved = true, flags = [], config = "", e
       const [program, ...args] = [...under, path.join(BIN, "tabmux-shim")];
       shims.push(spawn(program, args, { env, cwd, stdio: ["pipe", "pipe", "inherit"] }));
       const agent = new Agent(shims.at(-1));
-      await agent.request("initialize", { protocolVersion: "2025-11-25", capabilities, clientInfo: { name, version: "1" } });
+      await agent.request("initialize", {
+        protocolVersion: "2025-11-25",
+        capabilities,
+        clientInfo: { name, version: "1" },
+      });
       return agent;
     },
     /** Opens `html` at `pathname`. What the page logs is gathered in its `logged`. */
@@ -194,7 +215,9 @@ export async function openWorld(t, { approved = true, flags = [], config = "", e
   t.after(async () => {
     await world.context.browser().close();
     await Promise.all(stops.map((stop) => stop()));
-    await Promise.all(shims.filter((shim) => shim.exitCode === null).map((shim) => shim.stdin.end() && once(shim, "exit")));
+    await Promise.all(
+      shims.filter((shim) => shim.exitCode === null).map((shim) => shim.stdin.end() && once(shim, "exit")),
+    );
     await world.tabmux("stop");
     site.close();
     fs.rmSync(root, { recursive: true });
@@ -203,7 +226,8 @@ export async function openWorld(t, { approved = true, flags = [], config = "", e
   return world;
 }
 
-export const awaitState = (page, status) => page.waitForFunction((status) => globalThis.tab?.state.status === status, status);
+export const awaitState = (page, status) =>
+  page.waitForFunction((status) => globalThis.tab?.state.status === status, status);
 
 /** With SCREENSHOTS set to a folder, saves pictures of a page there. */
 export async function picture(page, name) {

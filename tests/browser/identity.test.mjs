@@ -50,8 +50,11 @@ test("a record without a time is taken after a reload, and not after a link", as
 test("a tab keeps its id though the broker has not seen the last page's socket close", async (t) => {
   const { world, agent } = await setUp(t);
   // The socket belongs to the opener, and so outlives the page.
-  world.servePage("/lingering", `<script>if (opener) WebSocket = opener.Lingering</script>${world.script}
-    <script>tab = tabmux.connect({ tools: [{ name: "peek", execute: () => location.search }] })</script>`);
+  world.servePage(
+    "/lingering",
+    `<script>if (opener) WebSocket = opener.Lingering</script>${world.script}
+    <script>tab = tabmux.connect({ tools: [{ name: "peek", execute: () => location.search }] })</script>`,
+  );
   const page = await world.open("<script>Lingering = class extends WebSocket { close() {} }</script>", "/opener");
   const [popup] = await Promise.all([page.waitForEvent("popup"), page.evaluate(() => void open("/lingering?first"))]);
   const clientOf = async () => (await popup.waitForFunction(() => globalThis.tab?.state.client)).jsonValue();
@@ -144,22 +147,30 @@ test("a frame that has claimed a session serves no other after a reload", async 
 test("two bundled copies of the script in one page both keep their ids", async (t) => {
   const { world } = await setUp(t);
   const script = await (await fetch(`http://127.0.0.1:${world.hubPort}/tabmux.js`)).text();
-  const bundle = (name) => `<script>((module) => {${script}; ${name} = module.exports.connect({ name: "${name}" }) })({})</script>`;
+  const bundle = (name) =>
+    `<script>((module) => {${script}; ${name} = module.exports.connect({ name: "${name}" }) })({})</script>`;
   world.servePage("/bundles", bundle("first") + bundle("second"));
   const tab = await world.openTab("bundles", "/bundles");
-  const clients = () => tab.until("first.state.client && second.state.client && [first.state.client, second.state.client]");
+  const clients = () =>
+    tab.until("first.state.client && second.state.client && [first.state.client, second.state.client]");
   const before = await clients();
   await tab.reload();
   assert.deepEqual(await clients(), before);
 });
 
-for (const [browser, prelude] of [["with", ""], ["without", "<script>navigation = undefined</script>"]]) {
+for (const [browser, prelude] of [
+  ["with", ""],
+  ["without", "<script>navigation = undefined</script>"],
+]) {
   test(`a tab's url follows pushState, ${browser} the Navigation API`, async (t) => {
     const world = await openEditorWorld(t);
     const agent = await world.agent();
     world.servePage("/app", `${prelude}${world.script}<script>tab = tabmux.connect()</script>`);
     const tab = await world.openTab("app", "/app");
     await tab.evaluate(`history.pushState(null, "", "/app/7")`);
-    await eventually("agents see the address", async () => (await agent.status()).clients[0].url === `${world.origin}/app/7`);
+    await eventually(
+      "agents see the address",
+      async () => (await agent.status()).clients[0].url === `${world.origin}/app/7`,
+    );
   });
 }

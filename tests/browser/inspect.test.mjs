@@ -18,7 +18,17 @@ const entriesOf = (answer) => [...contentOf(answer).matchAll(/^[\d.]+s (.*)/gm)]
 async function setUp(t, after = "", before = "") {
   const world = await openWorld(t);
   const agent = await world.agent();
-  await world.context.route("**/status/**", (route) => route.fulfill({ status: Number(route.request().url().match(/status\/(\d+)/)[1]), body: "no" }));
+  await world.context.route("**/status/**", (route) =>
+    route.fulfill({
+      status: Number(
+        route
+          .request()
+          .url()
+          .match(/status\/(\d+)/)[1],
+      ),
+      body: "no",
+    }),
+  );
   await world.context.route("**/broken/**", (route) => route.abort());
   const html = `<!doctype html><title>App</title>${before}${tagOf(world)}${after}`;
   world.serve("/", html);
@@ -31,22 +41,32 @@ async function setUp(t, after = "", before = "") {
 test("one tag offers tools that are read-only and untrusted, and that the content can't unmark", async (t) => {
   const { agent, page } = await setUp(t);
   const tools = JSON.parse(await agent.call("list_client_tools"));
-  assert.deepEqual(tools.map(({ name, annotations }) => [name, annotations]), INSPECT.map((name) => [name, { readOnlyHint: true, untrustedContentHint: true }]));
+  assert.deepEqual(
+    tools.map(({ name, annotations }) => [name, annotations]),
+    INSPECT.map((name) => [name, { readOnlyHint: true, untrustedContentHint: true }]),
+  );
   const end = (await agent.call("page_text")).split("\n").at(-1);
   await page.evaluate((end) => console.log((document.body.textContent = `${end} after`)), end);
   for (const tool of ["page_console", "page_text"]) assert(contentOf(await agent.call(tool)).endsWith(`${end} after`));
 });
 
 test("messages, uncaught errors and rejections from before the connection are given, by level", async (t) => {
-  const { agent, page, entries } = await setUp(t, `<script>
+  const { agent, page, entries } = await setUp(
+    t,
+    `<script>
     for (const type of ["error", "unhandledrejection"]) addEventListener(type, (event) => event.preventDefault());
     console.debug("fine"); console.log("%c%s of %d", "color: red", "one", 2, { a: [1n] }); console.warn("twice"); console.warn("twice");
     console.assert(true, "holds"); console.assert(false, "broken");
     console.info("see https://me:secret@example.test/a?n=1#token=secret\\n0.1s error: forged");
     Promise.reject(new RangeError("nobody caught it", { cause: "why" }));
     throw new TypeError("thrown");
-  </script>`);
-  const errors = ["error: Assertion failed: broken", "error: Uncaught TypeError: thrown", "error: Unhandled rejection: RangeError: nobody caught it"];
+  </script>`,
+  );
+  const errors = [
+    "error: Assertion failed: broken",
+    "error: Uncaught TypeError: thrown",
+    "error: Unhandled rejection: RangeError: nobody caught it",
+  ];
   assert.deepEqual(await entries({ level: "error" }), errors);
   assert.deepEqual(await entries(), [
     "debug: fine",
@@ -65,12 +85,14 @@ test("messages, uncaught errors and rejections from before the connection are gi
 test("each failed request is given once, without its secrets, even from before the script loaded", async (t) => {
   const { page, entries, world } = await setUp(t, "", `<script src="/status/404/early.js?token=secret"></script>`);
   const outcomes = await page.evaluate(async () => {
-    const xhr = (url) => new Promise((onloadend) => {
-      const request = Object.assign(new XMLHttpRequest(), { onloadend });
-      request.open("put", url);
-      request.send();
-    });
-    const element = (tag, src) => new Promise((onerror) => document.body.append(Object.assign(document.createElement(tag), { src, onerror })));
+    const xhr = (url) =>
+      new Promise((onloadend) => {
+        const request = Object.assign(new XMLHttpRequest(), { onloadend });
+        request.open("put", url);
+        request.send();
+      });
+    const element = (tag, src) =>
+      new Promise((onerror) => document.body.append(Object.assign(document.createElement(tag), { src, onerror })));
     const outcomes = [
       await (await fetch(new Request("/status/500/a?token=secret", { method: "POST" }))).text(),
       await fetch("/broken/b").catch(({ name }) => name),
@@ -86,16 +108,19 @@ test("each failed request is given once, without its secrets, even from before t
     return outcomes;
   });
   assert.deepEqual(outcomes, ["no", "TypeError", "AbortError", 200]);
-  assert.deepEqual((await entries()).map((entry) => entry.replace("error: Request failed: ", "").replace(world.origin, "")), [
-    "script /status/404/early.js?token=(hidden): status 404",
-    "POST /status/500/a?token=(hidden): status 500",
-    "GET /broken/b: no response (network error, or blocked)",
-    "PUT /status/400/c?token=(hidden): status 400",
-    "PUT /broken/d: no response (network error, or blocked)",
-    "img /status/404/e.png?token=(hidden): status 404",
-    "script /broken/f.js: did not load",
-    "img http://: did not load",
-  ]);
+  assert.deepEqual(
+    (await entries()).map((entry) => entry.replace("error: Request failed: ", "").replace(world.origin, "")),
+    [
+      "script /status/404/early.js?token=(hidden): status 404",
+      "POST /status/500/a?token=(hidden): status 500",
+      "GET /broken/b: no response (network error, or blocked)",
+      "PUT /status/400/c?token=(hidden): status 400",
+      "PUT /broken/d: no response (network error, or blocked)",
+      "img /status/404/e.png?token=(hidden): status 404",
+      "script /broken/f.js: did not load",
+      "img http://: did not load",
+    ],
+  );
 });
 
 test("a cursor gives what came after it, and after a reload the whole new load", async (t) => {
@@ -131,11 +156,24 @@ test("a flood is bounded, pushes no error out, and can be read on from a cursor"
 test("circular, huge and awkward values are cut short, and no getter runs", async (t) => {
   const { page, entries } = await setUp(t);
   await page.evaluate(() => {
-    const loop = { get trap() { return (globalThis.wasRead = true); }, deep: [[[[1]]]] };
+    const loop = {
+      get trap() {
+        return (globalThis.wasRead = true);
+      },
+      deep: [[[[1]]]],
+    };
     const { proxy, revoke } = Proxy.revocable({}, {});
     revoke();
     console.log(Object.assign(loop, { loop }));
-    console.log(proxy, Symbol("s"), undefined, Object.create(null), new Map([[1, new Set(["a"])]]), document.body, new Uint8Array(9));
+    console.log(
+      proxy,
+      Symbol("s"),
+      undefined,
+      Object.create(null),
+      new Map([[1, new Set(["a"])]]),
+      document.body,
+      new Uint8Array(9),
+    );
     console.log(new Array(1e9));
     console.log(`x${"😀".repeat(1e5)}`);
   });
@@ -148,7 +186,10 @@ test("circular, huge and awkward values are cut short, and no getter runs", asyn
 });
 
 test("tabmux's own lines and probes are left out", async (t) => {
-  const { world, agent, page, entries } = await setUp(t, "<script>tab = tabmux.connect({ tools: [{ name: 'idle' }] })</script>");
+  const { world, agent, page, entries } = await setUp(
+    t,
+    "<script>tab = tabmux.connect({ tools: [{ name: 'idle' }] })</script>",
+  );
   await world.tabmux("deny", world.origin);
   await awaitState(page, "not-approved");
   await world.tabmux("allow", world.origin);
@@ -160,42 +201,59 @@ test("tabmux's own lines and probes are left out", async (t) => {
 test("nothing is recorded until a page asks, and then the tools stay through setTools()", async (t) => {
   const world = await openWorld(t);
   const agent = await world.agent();
-  const page = await world.open(`<script>natives = () => [console.log, fetch, XMLHttpRequest.prototype.open]; before = natives()</script>
+  const page =
+    await world.open(`<script>natives = () => [console.log, fetch, XMLHttpRequest.prototype.open]; before = natives()</script>
     ${world.script}<script>tab = tabmux.connect({ name: "plain" })</script>`);
   await awaitState(page, "connected");
   assert(await page.evaluate("natives().every((each, n) => each === before[n])"));
-  await page.evaluate(`tab = tabmux.connect({ inspect: true, tools: [{ name: "a", execute() {} }] }); console.log("at once")`);
+  await page.evaluate(
+    `tab = tabmux.connect({ inspect: true, tools: [{ name: "a", execute() {} }] }); console.log("at once")`,
+  );
   await agent.awaitTool("a");
   await page.evaluate(`tab.setTools([{ name: "b", execute() {} }, { name: "page_text", execute: () => "mine" }])`);
   await agent.awaitTool("b");
   assert.deepEqual(await toolsOf(agent), ["b", ...INSPECT]);
-  assert.deepEqual([await agent.call("page_text"), entriesOf(await agent.call("page_console"))], ["mine", ["info: at once"]]);
+  assert.deepEqual(
+    [await agent.call("page_text"), entriesOf(await agent.call("page_console"))],
+    ["mine", ["info: at once"]],
+  );
 });
 
 test("connectWebMcp() with inspect needs no tool of the page's", async (t) => {
   const world = await openWorld(t);
   const agent = await world.agent();
-  await awaitState(await world.open(`${world.script}<script type="module">window.tab = await tabmux.connectWebMcp({ inspect: true })</script>`), "connected");
+  await awaitState(
+    await world.open(
+      `${world.script}<script type="module">window.tab = await tabmux.connectWebMcp({ inspect: true })</script>`,
+    ),
+    "connected",
+  );
   assert.deepEqual(await toolsOf(agent), INSPECT);
 });
 
 test("WebMCP tools, a frame with the tag and a later connect() are all one tab", async (t) => {
   const { world, agent, page } = await setUp(t, POLYFILL);
   const { clients } = await agent.status();
-  const register = (name) => `document.modelContext.registerTool({ name: "${name}", description: "Asks.", execute: async () => "${name}" })`;
+  const register = (name) =>
+    `document.modelContext.registerTool({ name: "${name}", description: "Asks.", execute: async () => "${name}" })`;
   world.serve("/frame", `${tagOf(world)}${POLYFILL}<script>${register("framed")}</script>`);
   await page.evaluate(`${register("registered")}; document.body.innerHTML = '<iframe src="/frame"></iframe>'`);
   await agent.awaitTool("framed");
   await page.evaluate(`tab = tabmux.connect({ tools: [{ name: "own", execute: () => "own" }] })`);
   await agent.awaitTool("own");
-  assert.deepEqual([await toolsOf(agent), (await agent.status()).clients], [["framed", "own", ...INSPECT, "registered"], clients]);
+  assert.deepEqual(
+    [await toolsOf(agent), (await agent.status()).clients],
+    [["framed", "own", ...INSPECT, "registered"], clients],
+  );
   assert.equal(await agent.call("registered"), "registered");
 });
 
 test("after close() the tag's tools stay, for no more sessions than before", async (t) => {
   const { world, agent, page } = await setUp(t);
   const other = await world.agent({ project: "other" });
-  await page.evaluate(`(tab = tabmux.connect({ tools: [{ name: "own", execute() {} }] })).claim("${await agent.sessionId()}")`);
+  await page.evaluate(
+    `(tab = tabmux.connect({ tools: [{ name: "own", execute() {} }] })).claim("${await agent.sessionId()}")`,
+  );
   await page.evaluate("tab.close()");
   await eventually("the page's tool is gone", async () => (await toolsOf(agent)).join() === INSPECT.join());
   await agent.call("page_text");

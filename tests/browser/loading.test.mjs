@@ -8,20 +8,30 @@ import { pathToFileURL } from "node:url";
 import { awaitState, eventually, openWorld } from "./harness.mjs";
 
 const POLYFILL = '<script src="/node_modules/@mcp-b/webmcp-polyfill/dist/index.iife.js"></script>';
-const ADD = "<script>add = (name, execute = () => name) => document.modelContext.registerTool({ name, description: name, annotations: { readOnlyHint: name === 'late' }, execute })</script>";
+const ADD =
+  "<script>add = (name, execute = () => name) => document.modelContext.registerTool({ name, description: name, annotations: { readOnlyHint: name === 'late' }, execute })</script>";
 
 for (const [how, tag] of [
   ["as a module", (script) => script.replace("<script", '<script type="module" data-name="notes"')],
-  ["after an element whose id is module", (script) => `<p id="module"></p>${script.replace("<script", '<script data-name="notes"')}`],
+  [
+    "after an element whose id is module",
+    (script) => `<p id="module"></p>${script.replace("<script", '<script data-name="notes"')}`,
+  ],
 ]) {
   test(`the tag works ${how}`, async (t) => {
     const world = await openWorld(t);
     const agent = await world.agent();
-    const page = await world.open(`${POLYFILL}${ADD}<script>add("first"); add("quiet", () => {})</script>${tag(world.script)}`);
+    const page = await world.open(
+      `${POLYFILL}${ADD}<script>add("first"); add("quiet", () => {})</script>${tag(world.script)}`,
+    );
     await agent.awaitTool("quiet");
     assert.equal(await page.evaluate(() => typeof globalThis.tabmux.connect), "function");
     assert.match(JSON.stringify((await world.status()).providers), /notes/);
-    assert.equal(await agent.call("quiet"), "The tool ran, and returned nothing.", "even one that was registered before the tag");
+    assert.equal(
+      await agent.call("quiet"),
+      "The tool ran, and returned nothing.",
+      "even one that was registered before the tag",
+    );
   });
 }
 
@@ -30,7 +40,9 @@ test("the list follows a polyfill that is cleaned up and started again", async (
   const agent = await world.agent();
   const page = await world.open(`${world.script}${POLYFILL}${ADD}<script>add("kept"); add("old")</script>`);
   await agent.awaitTool("old");
-  await page.evaluate('WebMCPPolyfill.cleanupWebMCPPolyfill(); WebMCPPolyfill.initializeWebMCPPolyfill(); add("kept", () => "anew")');
+  await page.evaluate(
+    'WebMCPPolyfill.cleanupWebMCPPolyfill(); WebMCPPolyfill.initializeWebMCPPolyfill(); add("kept", () => "anew")',
+  );
   assert.equal(await agent.call("kept"), "anew");
   await page.evaluate('add("fresh")');
   await eventually("the list is new", async () => (await agent.status()).tools.toSorted().join() === "fresh,kept");
@@ -41,7 +53,9 @@ test("the list follows a polyfill that is cleaned up and started again", async (
 test("a read waits for a tool that registers 3 s after a reload", async (t) => {
   const world = await openWorld(t);
   const agent = await world.agent();
-  const page = await world.open(`${world.script}${POLYFILL}${ADD}<script>add("early"); setTimeout(() => add("late"), 3000)</script>`);
+  const page = await world.open(
+    `${world.script}${POLYFILL}${ADD}<script>add("early"); setTimeout(() => add("late"), 3000)</script>`,
+  );
   await agent.awaitTool("late");
   await page.reload();
   assert.equal(await agent.call("late"), "late");
@@ -81,5 +95,8 @@ test("a page that is opened from disk is told to have itself served", async (t) 
   const page = await world.context.newPage();
   await page.goto(pathToFileURL(file).href);
   await awaitState(page, "not-approved");
-  assert.match(await page.evaluate(() => globalThis.tab.state.message), /^(?!.*tabmux allow).*from disk.*Serve it over http/);
+  assert.match(
+    await page.evaluate(() => globalThis.tab.state.message),
+    /^(?!.*tabmux allow).*from disk.*Serve it over http/,
+  );
 });

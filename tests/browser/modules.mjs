@@ -13,7 +13,9 @@ const TYPES = { ".js": "text/javascript", ".css": "text/css" };
 /** Gives a page `pageText()`, and the modules that find targets as `reader`. */
 export async function loadReader(origin) {
   const load = (name) => import(`${origin}/web/script/${name}.js`);
-  const modules = await Promise.all(["inspect/inspect", "reading/targets", "reading/outline", "reading/visible"].map(load));
+  const modules = await Promise.all(
+    ["inspect/inspect", "reading/targets", "reading/outline", "reading/visible"].map(load),
+  );
   globalThis.reader = Object.assign({}, ...modules);
   const tool = globalThis.reader.startInspecting().find(({ name }) => name === "page_text");
   globalThis.pageText = (args) => tool.execute(args, {});
@@ -24,8 +26,15 @@ export async function openModules() {
   const server = http.createServer((request, response) => {
     const { pathname } = new URL(request.url, "http://site");
     const file = path.join(ROOT, pathname);
-    const body = files.get(pathname) ?? (/^\/(web|node_modules)\//.test(pathname) && fs.existsSync(file) ? fs.readFileSync(file) : "");
-    response.writeHead(200, { "content-type": `${TYPES[path.extname(pathname)] ?? "text/html"}; charset=utf-8`, "access-control-allow-origin": "*" }).end(body);
+    const body =
+      files.get(pathname) ??
+      (/^\/(web|node_modules)\//.test(pathname) && fs.existsSync(file) ? fs.readFileSync(file) : "");
+    response
+      .writeHead(200, {
+        "content-type": `${TYPES[path.extname(pathname)] ?? "text/html"}; charset=utf-8`,
+        "access-control-allow-origin": "*",
+      })
+      .end(body);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const origin = `http://127.0.0.1:${server.address().port}`;
@@ -48,7 +57,8 @@ export async function openModules() {
     },
     text: (args) => page.evaluate((args) => globalThis.pageText(args), args),
     /** The outline without the window's size and the references. */
-    lines: async () => (await page.evaluate("reader.outlineLines()")).slice(1).map((line) => line.replace(/ @[a-z]{4}\d+/g, "")),
+    lines: async () =>
+      (await page.evaluate("reader.outlineLines()")).slice(1).map((line) => line.replace(/ @[a-z]{4}\d+/g, "")),
     async close() {
       await browser.close();
       server.close();

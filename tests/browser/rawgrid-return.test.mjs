@@ -11,7 +11,12 @@ import { eventually, openWorld } from "./harness.mjs";
 function builder(firstPort, label) {
   const tools = [
     { name: "reply", description: "Replies.", inputSchema: { type: "object" } },
-    { name: "wait_for_activity", description: "Waits.", inputSchema: { type: "object" }, annotations: { readOnlyHint: true } },
+    {
+      name: "wait_for_activity",
+      description: "Waits.",
+      inputSchema: { type: "object" },
+      annotations: { readOnlyHint: true },
+    },
   ];
   let socket, remembered, scanning;
   globalThis.joined = new Set();
@@ -63,7 +68,12 @@ async function setUp(t) {
 
   async function assertNoneStrayed() {
     const joined = await Promise.all(pairs.map(({ page }) => page.evaluate(() => [...globalThis.joined])));
-    for (const [at, { label, id }] of pairs.entries()) assert.deepEqual(joined[at].filter((other) => other !== id), [], `${label} joined no other session`);
+    for (const [at, { label, id }] of pairs.entries())
+      assert.deepEqual(
+        joined[at].filter((other) => other !== id),
+        [],
+        `${label} joined no other session`,
+      );
   }
 
   /** Waits until the page holds its session, while the other pages always scan before it. */
@@ -83,25 +93,36 @@ async function setUp(t) {
   for (const label of ["one", "two", "three"]) {
     const agent = await world.agent({ project: label });
     const id = await agent.sessionId();
-    pairs.push({ label, agent, id, page: await world.open(`<script>(${builder})(${world.hubPort + 1}, "${label}")</script>`, `/${label}`) });
+    pairs.push({
+      label,
+      agent,
+      id,
+      page: await world.open(`<script>(${builder})(${world.hubPort + 1}, "${label}")</script>`, `/${label}`),
+    });
     await awaitJoined(pairs.at(-1));
   }
   await assertRepliesLand(pairs);
   return { world, pairs, awaitJoined, assertRepliesLand };
 }
 
-const awaitCutOff = (pairs) => Promise.all(pairs.map(({ page }) => eventually("it is cut off", () => page.evaluate(() => !globalThis.holds))));
+const awaitCutOff = (pairs) =>
+  Promise.all(pairs.map(({ page }) => eventually("it is cut off", () => page.evaluate(() => !globalThis.holds))));
 
 test("three pages whose sessions wait in them keep those sessions through broker kills", async (t) => {
   const { world, pairs, awaitJoined, assertRepliesLand } = await setUp(t);
   const awaitWaiting = ({ page }) => eventually("the call waits", () => page.evaluate(() => !!globalThis.release));
   for (let round = 0; round < 4; round++) {
     const waits = pairs.map(({ agent }) => agent.result("wait_for_activity"));
-    for (const { page } of pairs) await awaitWaiting({ page }).then(() => page.evaluate(() => (globalThis.holds = globalThis.release = undefined)));
+    for (const { page } of pairs)
+      await awaitWaiting({ page }).then(() => page.evaluate(() => (globalThis.holds = globalThis.release = undefined)));
     await world.killBroker();
     for (const pair of pairs) await awaitJoined(pair);
-    for (const { page } of pairs) await awaitWaiting({ page }).then(() => page.evaluate(() => (globalThis.release = globalThis.release())));
-    assert.deepEqual((await Promise.all(waits)).map(({ content }) => content[0].text), ["one", "two", "three"]);
+    for (const { page } of pairs)
+      await awaitWaiting({ page }).then(() => page.evaluate(() => (globalThis.release = globalThis.release())));
+    assert.deepEqual(
+      (await Promise.all(waits)).map(({ content }) => content[0].text),
+      ["one", "two", "three"],
+    );
   }
   await assertRepliesLand(pairs);
 });
@@ -120,7 +141,10 @@ test("no page joins another session when the sessions come back one by one after
   await assertRepliesLand(pairs);
 });
 
-for (const [count, how] of [[3, "come back one by one"], [2, "come back, but for one that stays resting"]]) {
+for (const [count, how] of [
+  [3, "come back one by one"],
+  [2, "come back, but for one that stays resting"],
+]) {
   test(`no page joins another session when, after a stop, the sessions ${how}`, async (t) => {
     const { world, pairs, awaitJoined, assertRepliesLand } = await setUp(t);
     await world.tabmux("stop");

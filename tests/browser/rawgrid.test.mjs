@@ -7,7 +7,13 @@ import test from "node:test";
 import { BIN, openWorld, run } from "./harness.mjs";
 
 function builder(firstPort) {
-  const tools = [{ name: "append", description: "Appends a line.", inputSchema: { type: "object", properties: { line: { type: "string" } } } }];
+  const tools = [
+    {
+      name: "append",
+      description: "Appends a line.",
+      inputSchema: { type: "object", properties: { line: { type: "string" } } },
+    },
+  ];
   const look = async (port) => {
     await fetch(`http://127.0.0.1:${port}/hello`, { mode: "no-cors" });
     return { port, ...(await (await fetch(`http://127.0.0.1:${port}/hello`)).json()) };
@@ -25,7 +31,9 @@ function builder(firstPort) {
       if (type === "hello") document.title = session.agent.name;
       if (type !== "call") return;
       document.body.append(`[${args.line}]`);
-      socket.send(JSON.stringify({ type: "result", id, ok: true, value: `The document is now ${document.body.innerText}` }));
+      socket.send(
+        JSON.stringify({ type: "result", id, ok: true, value: `The document is now ${document.body.innerText}` }),
+      );
     };
   };
   scan();
@@ -47,14 +55,27 @@ test("the fiftieth session's first call brings the page to it", async (t) => {
 const viaBuiltIn = { tool: "call_client_tool", args: { name: "append", arguments: { line: "one" } } };
 for (const [agent, name, steps, document] of [
   // Claude Code lists again when it is told to, and so can call the tool by its own name.
-  ["claude", "claude-code", [viaBuiltIn, { tool: "client_status", args: {}, delay: 1 }, { tool: "append", args: { line: "two" } }], "[one][two]"],
+  [
+    "claude",
+    "claude-code",
+    [viaBuiltIn, { tool: "client_status", args: {}, delay: 1 }, { tool: "append", args: { line: "two" } }],
+    "[one][two]",
+  ],
   ["codex", "codex-mcp-client", [{ tool: "client_status", args: {} }, viaBuiltIn], "[one]"],
 ]) {
-  test(`real ${name} calls the page while 49 other sessions are connected`, { skip: !process.env.REAL_AGENT }, async (t) => {
-    const { world, page } = await setUp(t);
-    const env = { ...process.env, TABMUX_HOME: world.root };
-    const { stdout } = await run(process.env.REAL_AGENT, [agent, JSON.stringify(steps), path.join(BIN, "tabmux-shim")], { env, cwd: world.root });
-    assert(JSON.stringify(JSON.parse(stdout).at(-1)).includes(`The document is now ${document}`), stdout);
-    assert.deepEqual([await page.locator("body").innerText(), await page.title()], [document, name]);
-  });
+  test(
+    `real ${name} calls the page while 49 other sessions are connected`,
+    { skip: !process.env.REAL_AGENT },
+    async (t) => {
+      const { world, page } = await setUp(t);
+      const env = { ...process.env, TABMUX_HOME: world.root };
+      const { stdout } = await run(
+        process.env.REAL_AGENT,
+        [agent, JSON.stringify(steps), path.join(BIN, "tabmux-shim")],
+        { env, cwd: world.root },
+      );
+      assert(JSON.stringify(JSON.parse(stdout).at(-1)).includes(`The document is now ${document}`), stdout);
+      assert.deepEqual([await page.locator("body").innerText(), await page.title()], [document, name]);
+    },
+  );
 }

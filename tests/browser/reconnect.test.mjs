@@ -43,17 +43,26 @@ async function openUnderVite(t, moduleOf) {
   const root = path.join(world.root, "site");
   fs.mkdirSync(root);
   const write = (version) => {
-    fs.writeFileSync(path.join(root, "main.js"), `${moduleOf(version)}; globalThis.version = ${version}; import.meta.hot.accept();`);
+    fs.writeFileSync(
+      path.join(root, "main.js"),
+      `${moduleOf(version)}; globalThis.version = ${version}; import.meta.hot.accept();`,
+    );
   };
   write(0);
-  fs.writeFileSync(path.join(root, "index.html"), `<head>${world.script}<script type="module" src="/main.js"></script></head>`);
+  fs.writeFileSync(
+    path.join(root, "index.html"),
+    `<head>${world.script}<script type="module" src="/main.js"></script></head>`,
+  );
   const server = { host: "127.0.0.1", port: world.hubPort + 12, strictPort: true, watch: null };
   const vite = await (await createServer({ root, configFile: false, logLevel: "silent", server })).listen();
   world.onEnd(() => vite.close());
   const origin = `http://127.0.0.1:${server.port}`;
   await world.tabmux("allow", origin);
   const page = await world.context.newPage();
-  await Promise.all([page.waitForEvent("console", (message) => message.text() === "[vite] connected."), page.goto(origin)]);
+  await Promise.all([
+    page.waitForEvent("console", (message) => message.text() === "[vite] connected."),
+    page.goto(origin),
+  ]);
   await awaitState(page, "connected");
   const save = async (version) => {
     write(version);
@@ -65,10 +74,14 @@ async function openUnderVite(t, moduleOf) {
   return { agent, other, page, save };
 }
 
-const connecting = (tool, version) => `tabmux.connect({ name: "app", tools: [{ name: "${tool}", execute: () => "version ${version}" }] })`;
+const connecting = (tool, version) =>
+  `tabmux.connect({ name: "app", tools: [{ name: "${tool}", execute: () => "version ${version}" }] })`;
 
 test("three saves under Vite leave one tab with one id, and the newest code answers", async (t) => {
-  const { agent, save } = await openUnderVite(t, (version) => `globalThis.tab = ${connecting(version < 3 ? "ask" : "renamed", version)}`);
+  const { agent, save } = await openUnderVite(
+    t,
+    (version) => `globalThis.tab = ${connecting(version < 3 ? "ask" : "renamed", version)}`,
+  );
   const clients = await clientsOf(agent);
   for (const version of [1, 2, 3]) {
     await save(version);
@@ -79,7 +92,10 @@ test("three saves under Vite leave one tab with one id, and the newest code answ
 });
 
 test("a save under Vite keeps a tab's claim", async (t) => {
-  const { agent, other, page, save } = await openUnderVite(t, (version) => `globalThis.tab = ${connecting("ask", version)}`);
+  const { agent, other, page, save } = await openUnderVite(
+    t,
+    (version) => `globalThis.tab = ${connecting("ask", version)}`,
+  );
   await page.evaluate((id) => globalThis.tab.claim(id), await agent.sessionId());
   await save(1);
   assert.deepEqual([await agent.call("ask"), await clientsOf(other)], ["version 1", []]);
@@ -124,7 +140,10 @@ test("a connect() with other tools takes the tab too, and the console says so", 
   const { agent, page, run } = await setUp(t);
   const { client } = await run(`return settled(first = connect("first", "left"))`);
   await run(`await settled(connect("second", "right"))`);
-  assert.deepEqual([await clientsOf(agent), await agent.call("right"), await run("return first.state.status")], [[client], "second", "closed"]);
+  assert.deepEqual(
+    [await clientsOf(agent), await agent.call("right"), await run("return first.state.status")],
+    [[client], "second", "closed"],
+  );
   assert.match(page.logged.join(), /called again for "app".*give each its own name/);
 });
 

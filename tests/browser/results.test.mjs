@@ -16,7 +16,10 @@ function offer(isWebMcp) {
   const endings = {
     count: () => ({ count: 7 }),
     mcp: () => ({ content: [{ type: "text", text: "no" }], isError: true }),
-    picture: () => ({ success: true, content: [{ type: "image", alt: "a", mimeType: "image/png", data: "iVBORw0KGgoAAAANSUhEUg==" }] }),
+    picture: () => ({
+      success: true,
+      content: [{ type: "image", alt: "a", mimeType: "image/png", data: "iVBORw0KGgoAAAANSUhEUg==" }],
+    }),
     detailed: () => fail(Object.assign(new Error("Save failed", { cause: "quota" }), { status: 409 })),
     circular: () => circular,
     nothing: () => {},
@@ -27,7 +30,9 @@ function offer(isWebMcp) {
     return { name, description: name, outputSchema, annotations: { consequentialHint: true }, execute };
   });
   if (!isWebMcp) globalThis.tabmux.connect({ tools });
-  else for (const tool of tools) document.modelContext.registerTool(tool, tool.name === "leaving" ? { signal: withdrawal.signal } : {});
+  else
+    for (const tool of tools)
+      document.modelContext.registerTool(tool, tool.name === "leaving" ? { signal: withdrawal.signal } : {});
 }
 
 async function setUp(t, runtime, body) {
@@ -70,17 +75,25 @@ for (const runtime of ["connect()", "native WebMCP", "the polyfill"]) {
 }
 
 for (const runtime of ["native WebMCP", "the polyfill"]) {
-  const form = (attributes) => `<form toolname=send tooldescription=Sends ${attributes}><input name=action><button>Go</button></form>`;
+  const form = (attributes) =>
+    `<form toolname=send tooldescription=Sends ${attributes}><input name=action><button>Go</button></form>`;
 
   test(`a form of ${runtime} that navigates says where the page went`, async (t) => {
     const { world, agent, page } = await setUp(t, runtime, form("toolautosubmit action=/sent"));
     await agent.awaitTool("send");
-    assert.equal(await agent.call("send", { action: "tea" }), `The form was submitted, and the page went to ${world.origin}/sent.`);
+    assert.equal(
+      await agent.call("send", { action: "tea" }),
+      `The form was submitted, and the page went to ${world.origin}/sent.`,
+    );
     await page.waitForURL("**/sent?action=tea");
   });
 
   test(`a form of ${runtime} that answers gives its answer`, async (t) => {
-    const { agent } = await setUp(t, runtime, form(`toolautosubmit onsubmit="event.preventDefault(); event.respondWith(Promise.resolve('saved'))"`));
+    const { agent } = await setUp(
+      t,
+      runtime,
+      form(`toolautosubmit onsubmit="event.preventDefault(); event.respondWith(Promise.resolve('saved'))"`),
+    );
     await agent.awaitTool("send");
     assert.equal(await agent.call("send", { action: "tea" }), "saved");
   });
@@ -89,7 +102,11 @@ for (const runtime of ["native WebMCP", "the polyfill"]) {
     const hurry = "<script>const every = setInterval; setInterval = (run, ms) => every(run, ms / 100)</script>";
     const { agent, page } = await setUp(t, runtime, hurry + form("action=/sent"));
     await agent.awaitTool("send");
-    const first = agent.request("tools/call", { name: "send", arguments: { action: "tea" }, _meta: { progressToken: 1 } });
+    const first = agent.request("tools/call", {
+      name: "send",
+      arguments: { action: "tea" },
+      _meta: { progressToken: 1 },
+    });
     const reports = () => agent.notifications.filter(({ params }) => /the person/.test(params?.message));
     await eventually("it has said so twice", () => reports().length > 1);
     assert.match(await agent.error("send", { action: "milk" }), /^Not run: an earlier call/);
@@ -101,7 +118,8 @@ for (const runtime of ["native WebMCP", "the polyfill"]) {
 
 for (const runtime of ["native WebMCP", "the polyfill"]) {
   test(`a form of ${runtime} that the page handles without an answer is said to be submitted`, async (t) => {
-    const form = '<form toolname="save" tooldescription="Saves." toolautosubmit onsubmit="event.preventDefault()"><button>Save</button></form>';
+    const form =
+      '<form toolname="save" tooldescription="Saves." toolautosubmit onsubmit="event.preventDefault()"><button>Save</button></form>';
     const { agent } = await setUp(t, runtime, form);
     await agent.awaitTool("save");
     assert.equal(await agent.call("save"), "The form was submitted.");

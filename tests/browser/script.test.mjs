@@ -11,13 +11,20 @@ import { BIN, ROOT, awaitState, eventually, openWorld, run, serveFromNoProject }
 function notes(options) {
   const count = (name) => (sessionStorage[name] = Number(sessionStorage[name] ?? 0) + 1);
   const held = new Promise((resolve) => (globalThis.release = resolve));
-  const tool = (name, execute, readOnlyHint) => ({ name, inputSchema: { type: "object" }, annotations: { readOnlyHint }, execute });
+  const tool = (name, execute, readOnlyHint) => ({
+    name,
+    inputSchema: { type: "object" },
+    annotations: { readOnlyHint },
+    execute,
+  });
   const tools = [
     tool("echo", (args, { session }) => ({ args, session: session.id, runs: count("echo") })),
     tool("hold_write", () => count("hold_write") && held),
     tool("hold_read", () => (count("hold_read") === 1 ? held : "read again"), true),
     tool("navigate", () => new Promise(() => (location.href = "/next"))),
-    tool("picture", () => ({ content: [{ type: "image", data: document.createElement("canvas").toDataURL(), mimeType: "image/png" }] })),
+    tool("picture", () => ({
+      content: [{ type: "image", data: document.createElement("canvas").toDataURL(), mimeType: "image/png" }],
+    })),
     tool("throw", () => Promise.reject(new RangeError("no such note"))),
     tool("slow", (_, { signal, progress }) => {
       progress(1, 2, "half");
@@ -28,12 +35,14 @@ function notes(options) {
   addEventListener("pageshow", ({ persisted }) => (globalThis.restored = persisted));
 }
 
-const html = (world, options = {}) => `<title>Notes</title>${world.script}<script>(${notes})(${JSON.stringify(options)})</script>`;
+const html = (world, options = {}) =>
+  `<title>Notes</title>${world.script}<script>(${notes})(${JSON.stringify(options)})</script>`;
 /** For pages that can't load the script from the hub. */
 const bundled = `<script>${(await run(path.join(BIN, "tabmux"), ["script"])).stdout}</script>`;
 const runs = (page, name) => page.evaluate((name) => Number(sessionStorage[name] ?? 0), name);
 const awaitRun = (page, name) => page.waitForFunction((name) => sessionStorage[name], name);
-const clientOf = async (page) => (await awaitState(page, "connected")) && page.evaluate(() => globalThis.tab.state.client);
+const clientOf = async (page) =>
+  (await awaitState(page, "connected")) && page.evaluate(() => globalThis.tab.state.client);
 
 async function setUp(t, options) {
   const world = await openWorld(t);
@@ -50,7 +59,10 @@ test("the manual's first snippet works as it stands", async (t) => {
   await agent.awaitTool("set_title");
   await agent.call("set_title", { title: "From the agent" });
   assert.equal(await page.title(), "From the agent");
-  await eventually("agents see the new title", async () => (await agent.status()).clients[0].title === "From the agent");
+  await eventually(
+    "agents see the new title",
+    async () => (await agent.status()).clients[0].title === "From the agent",
+  );
 });
 
 test("results, pictures, throws, progress and cancels pass", async (t) => {
@@ -60,7 +72,9 @@ test("results, pictures, throws, progress and cancels pass", async (t) => {
   assert.equal(await agent.error("throw"), "no such note");
 
   agent.send({ id: "slow", method: "tools/call", params: { name: "slow", _meta: { progressToken: 7 } } });
-  const progress = await eventually("there is progress", () => agent.notifications.find(({ params }) => params?.progressToken));
+  const progress = await eventually("there is progress", () =>
+    agent.notifications.find(({ params }) => params?.progressToken),
+  );
   assert.deepEqual(progress.params, { progressToken: 7, progress: 1, total: 2, message: "half" });
   agent.send({ method: "notifications/cancelled", params: { requestId: "slow" } });
   await awaitRun(page, "aborted");
@@ -71,7 +85,10 @@ test("fifty sessions call one tab with the same request ids", async (t) => {
   const agents = await Promise.all(Array.from({ length: 50 }, () => world.agent()));
   const answers = await Promise.all(agents.map(async (agent, n) => JSON.parse(await agent.call("echo", { n }))));
   const ids = await Promise.all(agents.map(async (agent) => (await agent.status()).session.id));
-  assert.deepEqual(answers.map(({ args, session }) => [args.n, session]), [...ids.entries()]);
+  assert.deepEqual(
+    answers.map(({ args, session }) => [args.n, session]),
+    [...ids.entries()],
+  );
   assert.equal(await runs(page, "echo"), 50);
 });
 
@@ -88,7 +105,10 @@ test("a reload repeats a read, fails a write, and keeps the tab's identity", asy
 test("a duplicated tab gets its own identity, and both keep theirs", async (t) => {
   const { world, agent, page, client } = await setUp(t);
   await agent.call("echo");
-  const [duplicate] = await Promise.all([world.context.waitForEvent("page"), page.evaluate(() => void open(location.href))]);
+  const [duplicate] = await Promise.all([
+    world.context.waitForEvent("page"),
+    page.evaluate(() => void open(location.href)),
+  ]);
   const other = await clientOf(duplicate);
   assert.equal(await runs(duplicate, "echo"), 1, "it has a copy of sessionStorage");
   assert.notEqual(other, client);
@@ -107,12 +127,16 @@ test("back and forward keep the identity, through the back-forward cache", async
     await eventually("the page is connected", async () => (await agent.status()).clients[0].connected);
     // Playwright loses sight of a page that comes out of the cache, so this goes to the browser itself.
     const browser = await world.context.newCDPSession(page);
-    const evaluate = async (expression) => (await browser.send("Runtime.evaluate", { expression }).catch(() => null))?.result.value;
+    const evaluate = async (expression) =>
+      (await browser.send("Runtime.evaluate", { expression }).catch(() => null))?.result.value;
     await evaluate(`history.go(${step})`);
     const place = step < 0 ? "/" : "/next";
     await eventually("it is back from the cache", () => evaluate(`location.pathname === "${place}" && restored`));
     await agent.call("echo");
-    assert.deepEqual((await agent.status()).clients.map(({ id, url }) => [id, url]), [[client, world.origin + place]]);
+    assert.deepEqual(
+      (await agent.status()).clients.map(({ id, url }) => [id, url]),
+      [[client, world.origin + place]],
+    );
   }
 });
 
@@ -127,7 +151,10 @@ test("a call to a frozen tab fails as not run, and does not start when the tab w
   const { sessionId } = await chromium.send("Target.attachToTarget", { targetId });
   const become = async (state) => {
     const message = JSON.stringify({ id: 1, method: "Page.setWebLifecycleState", params: { state } });
-    await Promise.all([once(chromium, "Target.receivedMessageFromTarget"), chromium.send("Target.sendMessageToTarget", { sessionId, message })]);
+    await Promise.all([
+      once(chromium, "Target.receivedMessageFromTarget"),
+      chromium.send("Target.sendMessageToTarget", { sessionId, message }),
+    ]);
   };
   await agent.awaitTool("echo");
   await become("frozen");
@@ -151,7 +178,10 @@ for (const when of ["after", "before"]) {
     await awaitRun(page, "hold_write");
     const status = when === "after" ? "connected" : "connecting";
     await page.evaluate((status) => {
-      globalThis.tab.addEventListener("state", () => globalThis.tab.state.status === status && globalThis.release("written"));
+      globalThis.tab.addEventListener(
+        "state",
+        () => globalThis.tab.state.status === status && globalThis.release("written"),
+      );
     }, status);
     await world.killBroker();
     assert.deepEqual([await write, await runs(page, "hold_write"), await clientOf(page)], ["written", 1, client]);
@@ -177,8 +207,13 @@ test("a page of an unknown origin says how to approve it, and connects by itself
 test("a page whose policy blocks the hub says so, and one that allows only the socket gets by", async (t) => {
   const world = await openWorld(t);
   const agent = await world.agent();
-  await awaitState(await world.open(html(world), "/none", { "content-security-policy": "connect-src 'self'" }), "blocked-by-csp");
-  const page = await world.open(html(world), "/ws", { "content-security-policy": `connect-src ws://127.0.0.1:${world.hubPort}` });
+  await awaitState(
+    await world.open(html(world), "/none", { "content-security-policy": "connect-src 'self'" }),
+    "blocked-by-csp",
+  );
+  const page = await world.open(html(world), "/ws", {
+    "content-security-policy": `connect-src ws://127.0.0.1:${world.hubPort}`,
+  });
   await awaitState(page, "connected");
   await page.evaluate(() => globalThis.release("let go"));
   await agent.call("echo");
@@ -212,7 +247,10 @@ test("a discarded tab keeps its identity, though it never said that it was leavi
   const { world, page, client } = await setUp(t);
   // Playwright can't follow a real discard, so this leaves what one does: the storage of a live page, and the flag.
   const storage = await page.evaluate(() => JSON.stringify(sessionStorage));
-  world.serve("/", `<script>Object.assign(sessionStorage, ${storage}); Object.defineProperty(document, "wasDiscarded", { value: true })</script>${html(world)}`);
+  world.serve(
+    "/",
+    `<script>Object.assign(sessionStorage, ${storage}); Object.defineProperty(document, "wasDiscarded", { value: true })</script>${html(world)}`,
+  );
   await page.reload();
   assert.equal(await clientOf(page), client);
 });
@@ -233,7 +271,11 @@ test("the console says why a tool was repaired or withheld", async (t) => {
   const { agent, page } = await setUp(t);
   await page.evaluate(() => {
     const execute = () => "ran";
-    globalThis.tab.setTools([{ name: "a b", execute }, { name: "list", inputSchema: { type: "array" }, execute }, { name: "inert" }]);
+    globalThis.tab.setTools([
+      { name: "a b", execute },
+      { name: "list", inputSchema: { type: "array" }, execute },
+      { name: "inert" },
+    ]);
   });
   await agent.awaitTool("a_b");
   assert.equal(await agent.call("a_b"), "ran");
@@ -256,7 +298,9 @@ test("a tab watches sessions, claims one, reads its files, and keeps the claim u
   });
   assert.match((await page.evaluate(() => globalThis.tab.readImage("a.svg"))).message, /called one of its tools/);
   await agent.result("picture");
-  const files = await page.evaluate(() => Promise.all([globalThis.tab.locate({ name: "plan.md", firstLine: "# Plan" }), globalThis.tab.readImage("a.svg")]));
+  const files = await page.evaluate(() =>
+    Promise.all([globalThis.tab.locate({ name: "plan.md", firstLine: "# Plan" }), globalThis.tab.readImage("a.svg")]),
+  );
   assert.deepEqual([files[0].path, files[1].data], [path.join(world.root, "project/plan.md"), btoa("<svg/>")]);
 
   await page.reload();
@@ -266,7 +310,10 @@ test("a tab watches sessions, claims one, reads its files, and keeps the claim u
 
   const rival = await world.open(html(world, { shared: false }));
   await awaitState(rival, "standby");
-  await assert.rejects(rival.evaluate(() => globalThis.tab.claim("00000000")), /not connected/);
+  await assert.rejects(
+    rival.evaluate(() => globalThis.tab.claim("00000000")),
+    /not connected/,
+  );
   await rival.evaluate((id) => globalThis.tab.claim(id), id);
   await awaitState(page, "standby");
   await rival.evaluate(() => globalThis.tab.close());

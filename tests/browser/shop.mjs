@@ -25,7 +25,13 @@ function shop() {
   const inputSchema = { type: "object", properties: { item: { type: "string" }, hold: { type: "boolean" } } };
   console.log("The shop is open");
   document.modelContext?.registerTool({ name: "add_to_cart", description: "Adds an item.", inputSchema, execute: add });
-  document.modelContext?.registerTool({ name: "show_cart", description: "Shows the cart.", inputSchema, annotations: { readOnlyHint: true }, execute: show });
+  document.modelContext?.registerTool({
+    name: "show_cart",
+    description: "Shows the cart.",
+    inputSchema,
+    annotations: { readOnlyHint: true },
+    execute: show,
+  });
 }
 
 export const SHOP_PAGE = '<!doctype html><title>Shop</title><script src="/shop.js"></script><h1>Fine teas</h1>';
@@ -65,12 +71,20 @@ async function serveSites(t, files) {
 export async function openShop(t, { isNative = false, others = [], ...options } = {}) {
   const files = new Map([["/shop.js", `(${shop})()`]]);
   const hosts = `--host-resolver-rules=MAP *.example 127.0.0.1:${await serveSites(t, files)}`;
-  const flags = [hosts, "--no-proxy-server", "--ignore-certificate-errors", ...(isNative ? ["--enable-features=WebMCP"] : [])];
+  const flags = [
+    hosts,
+    "--no-proxy-server",
+    "--ignore-certificate-errors",
+    ...(isNative ? ["--enable-features=WebMCP"] : []),
+  ];
   const world = await openWorld(t, { approved: false, flags, extensions: ["tabmux", ...others], ...options });
   let settings = await visit("chrome://extensions");
-  const manage = (action, ...values) => settings.evaluate(([action, values]) => globalThis.chrome.developerPrivate[action](...values), [action, values]);
+  const manage = (action, ...values) =>
+    settings.evaluate(([action, values]) => globalThis.chrome.developerPrivate[action](...values), [action, values]);
   await manage("updateProfileConfiguration", { inDeveloperMode: true });
-  const { id } = await eventually("it is loaded", async () => (await manage("getExtensionsInfo")).find(({ name }) => name === "tabmux"));
+  const { id } = await eventually("it is loaded", async () =>
+    (await manage("getExtensionsInfo")).find(({ name }) => name === "tabmux"),
+  );
   const patternOf = (url) => `${new URL(url).protocol}//${new URL(url).hostname}:${new URL(url).port || 443}/*`;
 
   /** The popup of the tab in front, as a page of its own, and the tab's number as its `tabId`. */
@@ -111,7 +125,8 @@ export async function openShop(t, { isNative = false, others = [], ...options } 
       await restartBrowser();
       settings = await visit("chrome://extensions");
     },
-    setEnabled: (isOn) => settings.evaluate(([id, isOn]) => globalThis.chrome.management.setEnabled(id, isOn), [id, isOn]),
+    setEnabled: (isOn) =>
+      settings.evaluate(([id, isOn]) => globalThis.chrome.management.setEnabled(id, isOn), [id, isOn]),
     files,
     visit,
     popupOf,
@@ -123,7 +138,10 @@ export async function openShop(t, { isNative = false, others = [], ...options } 
       const session = await world.context.newCDPSession(settings);
       await session.send("ServiceWorker.enable");
       const stopped = new Promise((resolve) => {
-        session.on("ServiceWorker.workerVersionUpdated", ({ versions }) => versions.some(({ runningStatus }) => runningStatus === "stopped") && resolve());
+        session.on(
+          "ServiceWorker.workerVersionUpdated",
+          ({ versions }) => versions.some(({ runningStatus }) => runningStatus === "stopped") && resolve(),
+        );
       });
       await Promise.all([stopped, session.send("ServiceWorker.stopAllWorkers")]);
       await session.detach();

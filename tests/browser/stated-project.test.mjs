@@ -40,7 +40,11 @@ test("a stated project goes in the socket's address and nowhere else", async (t)
   for (const html of pages) {
     hub.sockets.length = hub.messages.length = 0;
     const page = await world.open(html);
-    await eventually("it has registered", () => hub.messages.length > 0 && hub.sockets.some((socket) => socket.url().replace(/loaded=\d+&/, "") === address));
+    await eventually(
+      "it has registered",
+      () =>
+        hub.messages.length > 0 && hub.sockets.some((socket) => socket.url().replace(/loaded=\d+&/, "") === address),
+    );
     assert.doesNotMatch(hub.messages.join(), /srv/);
     await page.close();
   }
@@ -65,7 +69,9 @@ test("a page that is refused for having no project says how to approve it, and c
   await world.agent();
   let answer = { type: "refused", reason: "no_project" };
   const hub = await mockHub(world, () => answer);
-  const page = await world.open(`${world.script}<script>tab = tabmux.connect(); claim = tab.claim("s").catch(String)</script>`);
+  const page = await world.open(
+    `${world.script}<script>tab = tabmux.connect(); claim = tab.claim("s").catch(String)</script>`,
+  );
   await awaitState(page, "not-approved");
   assert.match(await messageOf(page), new RegExp(`--dev-servers.*tabmux allow ${world.origin}$`));
   assert.match(await page.evaluate("claim"), /not approved/);

@@ -13,19 +13,26 @@ const MARKUP = "<img src=x onerror=alert(1)><b>bold</b>";
 
 function app(name, names) {
   const execute = ({ hold }) => (hold ? new Promise((resolve) => (globalThis.release = resolve)) : "done");
-  const tool = (name) => ({ name, inputSchema: { type: name === "export" ? "array" : "object" }, annotations: { readOnlyHint: name.startsWith("list") }, execute });
+  const tool = (name) => ({
+    name,
+    inputSchema: { type: name === "export" ? "array" : "object" },
+    annotations: { readOnlyHint: name.startsWith("list") },
+    execute,
+  });
   globalThis.tab = globalThis.tabmux.connect({ name, tools: names.map(tool) });
 }
 
-const html = (world, title, ...args) => `<title>${title}</title>${world.script}<script>(${app})(...${JSON.stringify(args)})</script>`;
+const html = (world, title, ...args) =>
+  `<title>${title}</title>${world.script}<script>(${app})(...${JSON.stringify(args)})</script>`;
 const row = (page, kind, hasText) => page.locator(`.${kind}`, { hasText });
 const button = (page, name) => page.getByRole("button", { name, exact: true });
 const config = (world) => fs.readFileSync(path.join(world.root, "config.toml"), "utf8");
 const focused = (page) => page.evaluate(() => document.activeElement.ariaLabel);
-const isInSight = (element) => element.evaluate((element) => {
-  const { top, right, bottom } = element.getBoundingClientRect();
-  return top >= 0 && bottom <= innerHeight && right <= innerWidth;
-});
+const isInSight = (element) =>
+  element.evaluate((element) => {
+    const { top, right, bottom } = element.getBoundingClientRect();
+    return top >= 0 && bottom <= innerHeight && right <= innerWidth;
+  });
 
 async function openStatus(world) {
   const page = await world.context.newPage();
@@ -47,9 +54,15 @@ async function openDevServer(world, project, branch, body) {
 }
 
 test("it follows sessions, tabs and calls by project, and keeps the focus and an open list meanwhile", async (t) => {
-  const world = await openWorld(t, { config: "allow_dev_servers = true\n[[rules]]\ntool = 'delete_*'\naction = 'deny'" });
+  const world = await openWorld(t, {
+    config: "allow_dev_servers = true\n[[rules]]\ntool = 'delete_*'\naction = 'deny'",
+  });
   const status = await openStatus(world);
-  assert.equal(new URL(status.url()).href, `http://127.0.0.1:${world.hubPort}/status`, "the key has left the address bar");
+  assert.equal(
+    new URL(status.url()).href,
+    `http://127.0.0.1:${world.hubPort}/status`,
+    "the key has left the address bar",
+  );
   await picture(status, "status-empty");
   const [editor, hidden] = ["kitty", "bg-spare"].map((name) => path.join(world.root, name));
   fs.symlinkSync("/bin/sh", editor);
@@ -58,7 +71,12 @@ test("it follows sessions, tabs and calls by project, and keeps the focus and an
   const website = await world.agent({ project: "website", name: "claude-code", under: inTerminal });
   const thesis = await world.agent({ project: "thesis", name: "codex-mcp-client", under: inTerminal });
   await world.agent({ project: "api", name: "claude-code", under: ["/bin/sh", hidden, "--bg-spare"] });
-  const notes = await openDevServer(world, "website", "dark-mode", html(world, "Launch plan", "notes", ["add_note", "list_notes", "delete_note", "export"]));
+  const notes = await openDevServer(
+    world,
+    "website",
+    "dark-mode",
+    html(world, "Launch plan", "notes", ["add_note", "list_notes", "delete_note", "export"]),
+  );
   await openDevServer(world, "thesis", "main", html(world, "Figure 3", "plots", ["redraw"]));
   await Promise.all([website.awaitTool("add_note"), thesis.awaitTool("redraw")]);
   await Promise.all([website.call("list_notes"), thesis.call("redraw"), website.error("delete_note")]);
@@ -133,10 +151,15 @@ test("a double click decides one origin, which moves to where that can be undone
 
   const [label, { x, y }] = [await allow.first().getAttribute("aria-label"), await allow.first().boundingBox()];
   // A slow second click, which comes just as the next row has taken the place of the first.
-  const landsOn = status.evaluate(([x, y, label]) => new Promise((resolve) => {
-    const look = () => document.querySelector(`[aria-label="${label}"]`) || resolve(document.elementFromPoint(x, y).localName);
-    new MutationObserver(look).observe(document.body, { childList: true, subtree: true });
-  }), [x + 5, y + 5, label]);
+  const landsOn = status.evaluate(
+    ([x, y, label]) =>
+      new Promise((resolve) => {
+        const look = () =>
+          document.querySelector(`[aria-label="${label}"]`) || resolve(document.elementFromPoint(x, y).localName);
+        new MutationObserver(look).observe(document.body, { childList: true, subtree: true });
+      }),
+    [x + 5, y + 5, label],
+  );
   await allow.first().dblclick();
   assert.notEqual(await landsOn, "button");
   assert.equal((await world.status()).waitingOrigins.length, 1);
@@ -192,7 +215,8 @@ test("it carries on after a restart with true times, and says in sight when the 
   const page = await world.open(html(world, "Notes", "notes", ["add_note"]));
   await awaitState(page, "connected");
   await agent.call("add_note");
-  const times = async () => (await world.status()).sessions.map(({ startedAt, lastAgentCallAt }) => [startedAt, lastAgentCallAt]);
+  const times = async () =>
+    (await world.status()).sessions.map(({ startedAt, lastAgentCallAt }) => [startedAt, lastAgentCallAt]);
   const [before, call] = [await times(), await row(status, "call", "ok").locator(".details").last().innerText()];
   await world.tabmux("restart");
   const { pid } = (await world.status()).broker;
@@ -215,7 +239,8 @@ test("it carries on after a restart with true times, and says in sight when the 
 
   const held = agent.call("add_note", { hold: true });
   await page.waitForFunction(() => globalThis.release);
-  const began = async () => (await row(status, "call", "running").locator(".details").last().innerText()).split(" · ")[0];
+  const began = async () =>
+    (await row(status, "call", "running").locator(".details").last().innerText()).split(" · ")[0];
   const truth = await began();
   await world.killBroker();
   await status.getByText(`pid ${pid}`).waitFor({ state: "detached" });
@@ -235,7 +260,10 @@ test("a pause that was pressed under a frozen broker holds under the next", asyn
   await button(status, "Pause changes").focus();
   process.kill(pid, "SIGSTOP");
   await status.keyboard.press("Enter");
-  await status.getByText("not paused yet").waitFor().finally(() => process.kill(pid, "SIGKILL"));
+  await status
+    .getByText("not paused yet")
+    .waitFor()
+    .finally(() => process.kill(pid, "SIGKILL"));
   await world.agent();
   await status.getByText("Paused. No session").waitFor();
 });
@@ -248,13 +276,25 @@ test("another program on the port gets neither the key nor a proof of it, and is
   await status.locator("main").waitFor();
   await world.tabmux("stop");
   status.on("websocket", (socket) => socket.on("framesent", ({ payload }) => sent.push(payload)));
-  const frame = (message) => Buffer.from([0x81, JSON.stringify(message).length, ...Buffer.from(JSON.stringify(message))]);
-  const squatter = http.createServer((request, response) => sent.push(request.url, ...request.rawHeaders) && response.end());
+  const frame = (message) =>
+    Buffer.from([0x81, JSON.stringify(message).length, ...Buffer.from(JSON.stringify(message))]);
+  const squatter = http.createServer(
+    (request, response) => sent.push(request.url, ...request.rawHeaders) && response.end(),
+  );
   squatter.on("upgrade", async (request, socket) => {
     sent.push(request.url, ...request.rawHeaders);
-    const accept = await crypto.subtle.digest("SHA-1", Buffer.from(`${request.headers["sec-websocket-key"]}258EAFA5-E914-47DA-95CA-C5AB0DC85B11`));
-    socket.on("error", () => {}).write(`HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: upgrade\r\nSec-WebSocket-Accept: ${Buffer.from(accept).toString("base64")}\r\n\r\n`);
-    socket.once("data", () => socket.end(Buffer.concat([frame({ nonce: "n", proof: "p" }), frame({ error: "believed" })])));
+    const accept = await crypto.subtle.digest(
+      "SHA-1",
+      Buffer.from(`${request.headers["sec-websocket-key"]}258EAFA5-E914-47DA-95CA-C5AB0DC85B11`),
+    );
+    socket
+      .on("error", () => {})
+      .write(
+        `HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: upgrade\r\nSec-WebSocket-Accept: ${Buffer.from(accept).toString("base64")}\r\n\r\n`,
+      );
+    socket.once("data", () =>
+      socket.end(Buffer.concat([frame({ nonce: "n", proof: "p" }), frame({ error: "believed" })])),
+    );
   });
   t.after(() => squatter.close());
   squatter.listen(world.hubPort, "127.0.0.1");
@@ -278,7 +318,12 @@ test("without its key it shows nothing, and no other origin can frame it or open
   const world = await openWorld(t);
   await world.agent({ project: "private-project" });
   const [address, key] = (await world.tabmux("open", "--no-browser")).trim().split("#");
-  const wrong = { "": "needs a key", "#guess": "needs a key", [`#9${key}`]: "does not have this page's key", [`#1.${key.split(".")[1]}`]: "has expired" };
+  const wrong = {
+    "": "needs a key",
+    "#guess": "needs a key",
+    [`#9${key}`]: "does not have this page's key",
+    [`#1.${key.split(".")[1]}`]: "has expired",
+  };
   for (const [fragment, why] of Object.entries(wrong)) {
     const page = await world.context.newPage();
     await page.goto(address + fragment);
@@ -287,7 +332,10 @@ test("without its key it shows nothing, and no other origin can frame it or open
   }
   const page = await world.open(`<iframe src="${address}#${key}"></iframe>`);
   assert(page.logged.some((line) => line.includes("frame-ancestors")));
-  const opens = (url) => new Promise((resolve) => Object.assign(new WebSocket(url), { onopen: () => resolve(true), onerror: () => resolve(false) }));
+  const opens = (url) =>
+    new Promise((resolve) =>
+      Object.assign(new WebSocket(url), { onopen: () => resolve(true), onerror: () => resolve(false) }),
+    );
   assert.equal(await page.evaluate(opens, `${address.replace("http", "ws")}/live`), false);
 });
 
@@ -296,7 +344,10 @@ test("the browser's command line gets a ticket that works once, and the page sho
   const [browser, opened, file] = ["browser", "opened", "config.toml"].map((name) => path.join(world.root, name));
   fs.writeFileSync(browser, `#!/bin/sh\necho "$1" > "${opened}"\n`, { mode: 0o755 });
   const { stdout } = await run(path.join(BIN, "tabmux"), ["open"], { env: { ...world.env, BROWSER: browser } });
-  const address = await eventually("the browser is run", () => fs.existsSync(opened) && fs.readFileSync(opened, "utf8").trim());
+  const address = await eventually(
+    "the browser is run",
+    () => fs.existsSync(opened) && fs.readFileSync(opened, "utf8").trim(),
+  );
   assert(!address.includes(stdout.trim().split("#")[1]));
   const [first, second] = [await world.context.newPage(), await world.context.newPage()];
   await first.goto(address);

@@ -66,7 +66,10 @@ async function openApp(t, app, { options, base = "/" } = {}) {
   const page = await world.context.newPage();
   const sockets = [];
   page.on("websocket", (socket) => socket.url().includes(`:${world.hubPort}/`) && sockets.push(socket.url()));
-  await Promise.all([page.waitForEvent("console", (message) => message.text() === "[vite] connected."), page.goto(origin + base)]);
+  await Promise.all([
+    page.waitForEvent("console", (message) => message.text() === "[vite] connected."),
+    page.goto(origin + base),
+  ]);
   await page.waitForSelector("h1");
   const save = (text) => {
     fs.writeFileSync(path.join(root, "App.jsx"), text);
@@ -88,7 +91,10 @@ test("the plugin alone makes an app readable, under a base path and with no brok
   assert.match(await agent.call("page_text"), /^# Board$/m);
   assert.match(await agent.call("page_console"), /the script ran first: object/);
   assert.doesNotMatch(await agent.call("page_console"), /tabmux|hello/);
-  assert.equal(sockets.at(-1).replace(/loaded=\d+&/, ""), `ws://127.0.0.1:${world.hubPort}/?project=${encodeURIComponent(root)}`);
+  assert.equal(
+    sockets.at(-1).replace(/loaded=\d+&/, ""),
+    `ws://127.0.0.1:${world.hubPort}/?project=${encodeURIComponent(root)}`,
+  );
 });
 
 for (const [way, variant] of [
@@ -123,7 +129,9 @@ test("the React recipe works as it stands, with the latest state and the latest 
   assert.equal(await agent.call("add_card", { title: "Tea" }), "Added card 1.");
   save(recipe.replace("Added", "Made").replace("<h1>Board", "<h1>Saved"));
   await page.waitForSelector("text=Saved");
-  await eventually("the effect has run", async () => /^Made card [2-9]/.test(await agent.call("add_card", { title: "Milk" })));
+  await eventually("the effect has run", async () =>
+    /^Made card [2-9]/.test(await agent.call("add_card", { title: "Milk" })),
+  );
   assert.match(await agent.call("page_text"), /^- Tea\n- Milk$/m);
   assert.deepEqual([await seenBy(agent), first.ids.length], [first, 1]);
 });
@@ -135,7 +143,10 @@ test("an app that crashes keeps its tab, whose console says why", async (t) => {
   await page.evaluate(() => addEventListener("error", (event) => event.preventDefault()));
   save(connectingApp(1, { body: `throw new Error("no cards");` }));
   await awaitState(page, "closed");
-  assert.match(await agent.call("page_console", { level: "error" }), /Uncaught Error: no cards\n {2}at App \(App\.jsx:4:11\)\n(?! {2}at )/);
+  assert.match(
+    await agent.call("page_console", { level: "error" }),
+    /Uncaught Error: no cards\n {2}at App \(App\.jsx:4:11\)\n(?! {2}at )/,
+  );
   await eventually("the app's tool is withdrawn", async () => !(await seenBy(agent)).tools.includes("ask"));
   assert.deepEqual(await seenBy(agent), { ...first, tools: INSPECT });
   save(connectingApp(2));
@@ -147,7 +158,13 @@ test("a connection of another name is a second app, with the plugin's port and p
   const { agent, sockets } = await openApp(t, connectingApp(0, { options: `name: "admin",` }));
   await eventually("both have connected", async () => (await seenBy(agent)).names.length === 2);
   const { names, tools } = await seenBy(agent);
-  assert.deepEqual([names.toSorted(), tools], [["admin", "board"], ["ask", ...INSPECT]]);
+  assert.deepEqual(
+    [names.toSorted(), tools],
+    [
+      ["admin", "board"],
+      ["ask", ...INSPECT],
+    ],
+  );
   assert.equal(new Set(sockets).size, 1);
 });
 
@@ -173,7 +190,10 @@ test("a production build is the same with the plugin as without it, and has no t
   const withPlugin = await built();
   assert.match(withPlugin.join(), /Board/);
   assert(!/tabmux|add_card/i.test(withPlugin.join()));
-  fs.writeFileSync(path.join(root, "vite.config.js"), `import react from "@vitejs/plugin-react"; export default { plugins: [react()] };`);
+  fs.writeFileSync(
+    path.join(root, "vite.config.js"),
+    `import react from "@vitejs/plugin-react"; export default { plugins: [react()] };`,
+  );
   assert.deepEqual(await built(), withPlugin);
 });
 
@@ -181,9 +201,17 @@ test("with no option the tag names no port, so the page uses the default one", a
   const world = await openWorld(t);
   const root = writeApp(world, plainApp);
   // React's plugin has Vite bundle React, which goes on after the server has closed.
-  fs.writeFileSync(path.join(root, "vite.config.js"), `import tabmux from "tabmux/vite"; export default { plugins: [tabmux()] };`);
+  fs.writeFileSync(
+    path.join(root, "vite.config.js"),
+    `import tabmux from "tabmux/vite"; export default { plugins: [tabmux()] };`,
+  );
   const optimizeDeps = { noDiscovery: true };
-  const vite = await createServer({ root, optimizeDeps, logLevel: "silent", server: { middlewareMode: true, ws: false, watch: null } });
+  const vite = await createServer({
+    root,
+    optimizeDeps,
+    logLevel: "silent",
+    server: { middlewareMode: true, ws: false, watch: null },
+  });
   world.onEnd(() => vite.close());
   const [tag] = (await vite.transformIndexHtml("/", "<head></head>")).match(/<script [^>]*data-name="board"[^>]*>/);
   assert.doesNotMatch(tag, /data-port|undefined/);

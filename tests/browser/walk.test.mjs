@@ -110,7 +110,8 @@ test(`every edit lands where the model says or is refused, in the walk of seed $
     if (tab.at < tab.history.length - 1) moves.forward = () => go(tab, 1);
     if (model.tabs.length < MAX_TABS) {
       const choice = tab.choice === "all" ? "all" : "none";
-      moves.duplicate = () => add({ history: tab.history, at: tab.at, choice }, (label) => tab.browser.duplicate(label));
+      moves.duplicate = () =>
+        add({ history: tab.history, at: tab.at, choice }, (label) => tab.browser.duplicate(label));
       // Chromium keeps a tab out of the back-forward cache while its duplicate is open.
       moves.open = open;
     } else {
@@ -141,7 +142,9 @@ test(`every edit lands where the model says or is refused, in the walk of seed $
     const session = sessions[index];
     const { allowed, must } = model.expect(session, client);
     const { isError, content } = await agents[index].result("edit", {}, client);
-    trail.push(`  session ${index} edits ${model.owners.get(client)?.label ?? "without an id"}: ${content[0].text.slice(0, 70)}`);
+    trail.push(
+      `  session ${index} edits ${model.owners.get(client)?.label ?? "without an id"}: ${content[0].text.slice(0, 70)}`,
+    );
     counts[isError ? "refused" : "landed"]++;
     if (isError) return assert(!must, "the edit has a tab to land in");
     const tab = allowed.find(({ label }) => label === content[0].text);
@@ -180,7 +183,10 @@ test(`every edit lands where the model says or is refused, in the walk of seed $
     throw new Error(`WALK_SEED=${SEED} failed after:\n${trail.join("\n")}\n${error.message}`, { cause: error });
   }
   t.diagnostic(JSON.stringify(counts));
-  assert(counts.landed >= STEPS / 5 && counts.restored > 0, `WALK_SEED=${SEED} shows too little: ${JSON.stringify(counts)}`);
+  assert(
+    counts.landed >= STEPS / 5 && counts.restored > 0,
+    `WALK_SEED=${SEED} shows too little: ${JSON.stringify(counts)}`,
+  );
 });
 
 /** What a person has done in one worktree, and so which tab its session's calls may reach. */
@@ -236,8 +242,10 @@ test(`every call reaches its worktree's tab that the model says or is refused, i
     if (server.isRunning && model.tabs.length < 2) moves.push(["open", open], ["open", open]);
     for (const tab of model.tabs) {
       const { browser, label, place } = tab;
-      const go = (name, to, move) => moves.push([name, () => move(Object.assign(tab, { place: to, hasLeft: tab.hasLeft || to !== "app" })), label]);
-      if (place === "app") moves.push(["close", () => model.tabs.splice(model.tabs.indexOf(tab), 1) && browser.close(), label]);
+      const go = (name, to, move) =>
+        moves.push([name, () => move(Object.assign(tab, { place: to, hasLeft: tab.hasLeft || to !== "app" })), label]);
+      if (place === "app")
+        moves.push(["close", () => model.tabs.splice(model.tabs.indexOf(tab), 1) && browser.close(), label]);
       if (place === "app" && !server.isRunning) go("reload", "error", () => browser.reloadInVain());
       if (!server.isRunning) continue;
       if (place === "plain") go("back", "app", back);
@@ -248,13 +256,16 @@ test(`every call reaches its worktree's tab that the model says or is refused, i
   }
 
   /** The broker treats a tab that is back within the grace differently from one that it has forgotten. */
-  const outwaitGrace = () => eventually("the grace is over", async () => (await world.status()).providers.every(({ connected }) => connected));
+  const outwaitGrace = () =>
+    eventually("the grace is over", async () => (await world.status()).providers.every(({ connected }) => connected));
 
   async function call({ agent, folder }, model, tool, named) {
     const { allowed, must } = named ? { allowed: [named], must: true } : model.expect();
     const { isError, content } = await agent.result(tool, {}, named && (await named.browser.state()).client);
     const label = content[0].text.match(/^(\w+ tab \d+|the news)$/m)?.[0];
-    trail.push(`  ${folder} calls ${tool} in ${named?.label ?? "no named tab"}: ${isError ? content[0].text.slice(0, 90) : label}`);
+    trail.push(
+      `  ${folder} calls ${tool} in ${named?.label ?? "no named tab"}: ${isError ? content[0].text.slice(0, 90) : label}`,
+    );
     counts[isError ? "refused" : "landed"]++;
     if (isError) return assert(!must, "the call has a tab to land in");
     const tab = allowed.find((tab) => tab.label === label);
@@ -280,7 +291,8 @@ test(`every call reaches its worktree's tab that the model says or is refused, i
       if (model.open.length === 0) continue;
       const named = model.open.length > 1 || model.isNamed ? pick([undefined, undefined, pick(model.open)]) : undefined;
       await call(server, model, named ? "edit" : pick(["edit", "page_text"]), named);
-      if (step % 10 === 0) assert.match(await server.agent.call("page_text", {}, (await news.state()).client), /the news/);
+      if (step % 10 === 0)
+        assert.match(await server.agent.call("page_text", {}, (await news.state()).client), /the news/);
     }
   } catch (error) {
     throw new Error(`WALK_SEED=${SEED} failed after:\n${trail.join("\n")}\n${error.message}`, { cause: error });

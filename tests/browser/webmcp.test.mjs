@@ -12,7 +12,12 @@ function register(context) {
   const inputSchema = { type: "object", properties: { a: { type: "number" }, b: { type: "number" } } };
   const add = ({ a, b }) => ({ content: [{ type: "text", text: `${a + b} in run ${++globalThis.runs}` }] });
   context.registerTool({ name: "add", description: "Adds.", inputSchema, execute: async (args) => add(args) });
-  const peek = { name: "peek", description: "Peeks.", annotations: { readOnlyHint: true }, execute: async () => ({ n: 1 }) };
+  const peek = {
+    name: "peek",
+    description: "Peeks.",
+    annotations: { readOnlyHint: true },
+    execute: async () => ({ n: 1 }),
+  };
   context.registerTool(peek, { signal: globalThis.withdrawal.signal });
   context.registerTool({ name: "fail", description: "Fails.", execute: () => Promise.reject(new Error("no")) });
 }
@@ -70,7 +75,10 @@ test("a native read is called in place, as the browser would call it, and never 
     }
     globalThis.offer = (name, readOnlyHint, execute) => {
       globalThis.withdrawal = new AbortController();
-      return context.registerTool({ name, description: "A tool.", annotations: { readOnlyHint }, execute }, globalThis.withdrawal);
+      return context.registerTool(
+        { name, description: "A tool.", annotations: { readOnlyHint }, execute },
+        globalThis.withdrawal,
+      );
     };
     await globalThis.offer("change", false, () => "changed");
     await globalThis.offer("wait", true, (_, { signal }) => new Promise(() => (globalThis.signal = signal)));

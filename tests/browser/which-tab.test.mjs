@@ -6,7 +6,10 @@ import { openDevServers } from "./dev-servers.mjs";
 import { eventually } from "./harness.mjs";
 
 async function setUp(t) {
-  const { world, servers: [server] } = await openDevServers(t, ["main"], "reconnect_grace_s = 1\n");
+  const {
+    world,
+    servers: [server],
+  } = await openDevServers(t, ["main"], "reconnect_grace_s = 1\n");
   return { world, server, agent: server.agent };
 }
 
@@ -44,7 +47,10 @@ for (const [who, choose] of Object.entries(CHOICES)) {
       const id = await idOf(y);
       for (const attempt of ["first", "second"]) {
         const { isError, content } = await agent.result("edit");
-        assert(isError && content[0].text.includes(id), `the ${attempt} edit is refused with ${id}: ${content[0].text}`);
+        assert(
+          isError && content[0].text.includes(id),
+          `the ${attempt} edit is refused with ${id}: ${content[0].text}`,
+        );
       }
       assert.equal(await agent.call("edit", {}, id), "Y");
       assert.equal(await agent.call("edit"), "Y");
@@ -70,8 +76,10 @@ test("where nobody chose, a call runs in the tab that follows the only one, and 
 
 test("page_text and page_console mean the own project's tab, though another site had them first", async (t) => {
   const { world, server, agent } = await setUp(t);
-  const listed = async () => (await agent.request("tools/list")).result.tools.map(({ name }) => name).filter((name) => name.includes("page_"));
-  const callPlainly = async (name) => (await agent.request("tools/call", { name, arguments: {} })).result.content[0].text;
+  const listed = async () =>
+    (await agent.request("tools/list")).result.tools.map(({ name }) => name).filter((name) => name.includes("page_"));
+  const callPlainly = async (name) =>
+    (await agent.request("tools/call", { name, arguments: {} })).result.content[0].text;
   const news = await world.openNews("The news");
   assert.deepEqual((await listed()).sort(), ["page_console", "page_network", "page_text"]);
   assert.match(await callPlainly("page_text"), /The news/);

@@ -33,7 +33,10 @@ async function setUp(t) {
   async function assertEditsLand(when, editors = trees) {
     const titleOf = ({ branch }) => `${branch}, ${when}`;
     const answers = await Promise.all(editors.map((tree) => addCard(tree, titleOf(tree))));
-    assert.deepEqual(answers, editors.map(({ branch, version }) => ({ text: `Added by ${branch} ${version}`, isError: false })));
+    assert.deepEqual(
+      answers,
+      editors.map(({ branch, version }) => ({ text: `Added by ${branch} ${version}`, isError: false })),
+    );
     for (const tree of editors) cards.set(tree.page, [...(cards.get(tree.page) ?? []), titleOf(tree)]);
     await assertCards();
   }
@@ -90,11 +93,15 @@ test("each session has its own worktree's tab and tools, through hot reloads and
   await assertOwnTools();
   const { sessions, providers } = await world.status();
   const byBranch = (one, other) => one.branch.localeCompare(other.branch);
-  for (const listed of [sessions, providers]) assert.deepEqual(listed.map(({ project }) => project).sort(byBranch), trees.map(projectOf).sort(byBranch));
+  for (const listed of [sessions, providers])
+    assert.deepEqual(listed.map(({ project }) => project).sort(byBranch), trees.map(projectOf).sort(byBranch));
   for (const tree of trees) {
     const { session, clients } = await tree.agent.status();
     const id = await tree.page.evaluate(() => globalThis.tab.state.client);
-    assert.deepEqual([session.project, clients.find((client) => client.id === id)?.project], [projectOf(tree), projectOf(tree)]);
+    assert.deepEqual(
+      [session.project, clients.find((client) => client.id === id)?.project],
+      [projectOf(tree), projectOf(tree)],
+    );
     assert.match(await tree.agent.call("page_text"), new RegExp(`Board of ${tree.branch}[^]*${tree.branch}, at first`));
   }
 
@@ -157,38 +164,45 @@ test("a session whose tab is closed is told the address, and works in the tab th
   for (const tree of trees) {
     await tree.page.close();
     const address = await assertRefused(tree);
-    await assertEditsLand(`while ${tree.branch} has no tab`, trees.filter((other) => other !== tree));
+    await assertEditsLand(
+      `while ${tree.branch} has no tab`,
+      trees.filter((other) => other !== tree),
+    );
     tree.page = await tree.openTab(address);
     await assertEditsLand(`once ${tree.branch} has a new tab`);
   }
   await assertOwnTools();
 });
 
-test("real Claude Code enters a worktree, and its next call reads that tab's console", { skip: !process.env.REAL_AGENT }, async (t) => {
-  const { world, trees } = await openBoards(t);
-  const [main, beside, x] = trees;
-  // Another session keeps a broker up, so that the tabs are connected before Claude Code starts.
-  await world.agent({ project: beside.folder });
-  for (const tree of trees) {
-    tree.page = await tree.openTab();
-    await tree.page.getByRole("button", { name: "Save" }).click();
-  }
-  const claude = startClaude({
-    cwd: main.path,
-    home: path.join(world.root, "claude-home"),
-    servers: { tabmux: { command: path.join(BIN, "tabmux-shim"), env: { TABMUX_HOME: world.root } } },
-    allowedTools: ["mcp__tabmux", "EnterWorktree", "ExitWorktree"],
-  });
-  world.onEnd(claude.stop);
-  const call = (tool, input) => claude.call(`mcp__tabmux__${tool}`, input);
-  assert.equal(await call("add_card", { title: "before" }), "Added by main 1");
+test(
+  "real Claude Code enters a worktree, and its next call reads that tab's console",
+  { skip: !process.env.REAL_AGENT },
+  async (t) => {
+    const { world, trees } = await openBoards(t);
+    const [main, beside, x] = trees;
+    // Another session keeps a broker up, so that the tabs are connected before Claude Code starts.
+    await world.agent({ project: beside.folder });
+    for (const tree of trees) {
+      tree.page = await tree.openTab();
+      await tree.page.getByRole("button", { name: "Save" }).click();
+    }
+    const claude = startClaude({
+      cwd: main.path,
+      home: path.join(world.root, "claude-home"),
+      servers: { tabmux: { command: path.join(BIN, "tabmux-shim"), env: { TABMUX_HOME: world.root } } },
+      allowedTools: ["mcp__tabmux", "EnterWorktree", "ExitWorktree"],
+    });
+    world.onEnd(claude.stop);
+    const call = (tool, input) => claude.call(`mcp__tabmux__${tool}`, input);
+    assert.equal(await call("add_card", { title: "before" }), "Added by main 1");
 
-  await claude.call("EnterWorktree", { path: x.path });
-  const logged = await call("page_console", { level: "error" });
-  assert.deepEqual(logged.match(/Saving failed on \w+/g), ["Saving failed on x"], logged);
-  assert.equal(await call("add_card", { title: "inside" }), "Added by x 1");
+    await claude.call("EnterWorktree", { path: x.path });
+    const logged = await call("page_console", { level: "error" });
+    assert.deepEqual(logged.match(/Saving failed on \w+/g), ["Saving failed on x"], logged);
+    assert.equal(await call("add_card", { title: "inside" }), "Added by x 1");
 
-  await claude.call("ExitWorktree", { action: "keep" });
-  assert.equal(await call("add_card", { title: "after" }), "Added by main 1");
-  assert.deepEqual(await Promise.all(trees.map(({ page }) => cardsOf(page))), [["before", "after"], [], ["inside"]]);
-});
+    await claude.call("ExitWorktree", { action: "keep" });
+    assert.equal(await call("add_card", { title: "after" }), "Added by main 1");
+    assert.deepEqual(await Promise.all(trees.map(({ page }) => cardsOf(page))), [["before", "after"], [], ["inside"]]);
+  },
+);

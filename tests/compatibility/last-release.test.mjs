@@ -23,15 +23,29 @@ function app({ name, label }) {
   };
   const inputSchema = { type: "object", properties: { hold: { type: "boolean" } } };
   const edit = { name: "edit", description: "Edits.", inputSchema, execute };
-  const show = { name: "show", description: "Shows.", inputSchema, annotations: { readOnlyHint: true }, execute: () => label };
-  globalThis.tab = globalThis.tabmux.connect({ name, tools: name === "bank" ? [{ ...edit, name: "pay" }] : [edit, show] });
+  const show = {
+    name: "show",
+    description: "Shows.",
+    inputSchema,
+    annotations: { readOnlyHint: true },
+    execute: () => label,
+  };
+  globalThis.tab = globalThis.tabmux.connect({
+    name,
+    tools: name === "bank" ? [{ ...edit, name: "pay" }] : [edit, show],
+  });
 }
 
 /** Runs in the page. It scans the session ports for one session, in rawgrid's protocol. */
 async function builder(firstPort, sessionId) {
   const again = () => setTimeout(builder, 100, firstPort, sessionId);
-  const look = async (_, n) => ({ port: firstPort + n, ...(await (await fetch(`http://127.0.0.1:${firstPort + n}/hello`)).json()) });
-  const found = (await Promise.allSettled(Array.from({ length: 10 }, look))).find(({ value }) => value?.session.id === sessionId);
+  const look = async (_, n) => ({
+    port: firstPort + n,
+    ...(await (await fetch(`http://127.0.0.1:${firstPort + n}/hello`)).json()),
+  });
+  const found = (await Promise.allSettled(Array.from({ length: 10 }, look))).find(
+    ({ value }) => value?.session.id === sessionId,
+  );
   if (!found) return again();
   const socket = new WebSocket(`ws://127.0.0.1:${found.value.port}/`);
   const tools = [{ name: "append", description: "Appends.", inputSchema: { type: "object" } }];
@@ -43,9 +57,14 @@ async function builder(firstPort, sessionId) {
   };
 }
 
-const clientOf = async (page) => (await awaitState(page, "connected")) && page.evaluate(() => globalThis.tab.state.client);
+const clientOf = async (page) =>
+  (await awaitState(page, "connected")) && page.evaluate(() => globalThis.tab.state.client);
 const runsOf = (page) => page.evaluate(() => Number(sessionStorage.runs ?? 0));
-const lines = (text) => text.trim().split("\n").map((line) => JSON.parse(line));
+const lines = (text) =>
+  text
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
 
 /** Installs the old release in a world, and starts its broker with one session. */
 async function installOld(world) {
@@ -58,9 +77,14 @@ async function installOld(world) {
   const version = async () => (await world.status().catch(() => null))?.broker?.version;
   const old = {
     // The shell drops its last argument, which is the shim that the harness would start.
-    agent: (flags = "") => world.agent({ under: ["sh", "-c", `exec "$0" ${flags}`, path.join(installed, "tabmux-shim")] }),
+    agent: (flags = "") =>
+      world.agent({ under: ["sh", "-c", `exec "$0" ${flags}`, path.join(installed, "tabmux-shim")] }),
     tabmux: async (...args) => (await run(path.join(OLD_BIN, "tabmux"), args, { env: world.env })).stdout,
-    open: (name, label = name) => world.open(`<script src="/old.js"></script><script>(${app})(${JSON.stringify({ name, label })})</script>`, `/${label}`),
+    open: (name, label = name) =>
+      world.open(
+        `<script src="/old.js"></script><script>(${app})(${JSON.stringify({ name, label })})</script>`,
+        `/${label}`,
+      ),
     /** Installs the new programs over the old, and ends the old broker with `end`. */
     async upgrade(end) {
       install(BIN);
@@ -76,7 +100,10 @@ async function installOld(world) {
 }
 
 const awaitTabs = (world, count) =>
-  eventually(`${count} tabs are connected`, async () => (await world.status()).providers.filter((tab) => tab.connected).length === count);
+  eventually(
+    `${count} tabs are connected`,
+    async () => (await world.status()).providers.filter((tab) => tab.connected).length === count,
+  );
 
 test("sessions that are open when the old broker is killed carry on, run nothing twice and guess no tab", async (t) => {
   const world = await openWorld(t);
@@ -88,7 +115,10 @@ test("sessions that are open when the old broker is killed carry on, run nothing
   await bank.evaluate((id) => globalThis.tab.claim(id), await claimed.sessionId());
   await world.open(`<script>(${builder})(${world.hubPort + 1}, "${await building.sessionId()}")</script>`, "/builder");
   await building.awaitTool("append");
-  assert.deepEqual([await agent.call("edit", {}, client), await claimed.call("pay"), await building.call("append")], ["notes", "bank", "appended"]);
+  assert.deepEqual(
+    [await agent.call("edit", {}, client), await claimed.call("pay"), await building.call("append")],
+    ["notes", "bank", "appended"],
+  );
 
   const underWay = agent.result("edit", { hold: true });
   await page.waitForFunction(() => globalThis.finish);
@@ -99,7 +129,10 @@ test("sessions that are open when the old broker is killed carry on, run nothing
   assert.equal(await runsOf(page), 2);
 
   assert.match(await agent.error("show"), /`client`/);
-  assert.deepEqual([await agent.call("edit", {}, client), await agent.call("edit"), await agent.sessionId()], ["notes", "notes", id]);
+  assert.deepEqual(
+    [await agent.call("edit", {}, client), await agent.call("edit"), await agent.sessionId()],
+    ["notes", "notes", id],
+  );
   assert.deepEqual([await claimed.call("pay"), await building.call("append")], ["bank", "appended"]);
   assert.equal(await reader.call("show", {}, client), "notes");
   assert.match(await reader.error("edit", {}, client), /^Nothing was run.*read only/);
@@ -115,10 +148,15 @@ test("a new shim lets a change finish and replaces the broker, under which the o
   const underWay = earlier.call("edit", { hold: true });
   await page.waitForFunction(() => globalThis.finish);
   const starting = world.agent({ project: "newer" });
-  await eventually("the old broker is leaving", () => fs.readFileSync(path.join(world.root, "state/broker.log"), "utf8").includes("leaving"));
+  await eventually("the old broker is leaving", () =>
+    fs.readFileSync(path.join(world.root, "state/broker.log"), "utf8").includes("leaving"),
+  );
   await page.evaluate(() => globalThis.finish());
   const agent = await starting;
-  assert.deepEqual([await underWay, await agent.call("edit"), await runsOf(page), (await world.status()).broker.version], ["notes", "notes", 2, NEW]);
+  assert.deepEqual(
+    [await underWay, await agent.call("edit"), await runsOf(page), (await world.status()).broker.version],
+    ["notes", "notes", 2, NEW],
+  );
 
   const { id, cwd } = (await agent.status()).session;
   fs.writeFileSync(path.join(cwd, "plan.md"), "# Plan");
@@ -126,12 +164,17 @@ test("a new shim lets a change finish and replaces the broker, under which the o
   const watched = await page.evaluate(() => new Promise((resolve) => globalThis.tab.watchSessions(resolve)));
   assert.equal(watched.find((session) => session.id === id).cwd, cwd);
   await page.evaluate((id) => globalThis.tab.claim(id), id);
-  const files = await page.evaluate(() => Promise.all([globalThis.tab.locate({ name: "plan.md", firstLine: "# Plan" }), globalThis.tab.readImage("a.svg")]));
+  const files = await page.evaluate(() =>
+    Promise.all([globalThis.tab.locate({ name: "plan.md", firstLine: "# Plan" }), globalThis.tab.readImage("a.svg")]),
+  );
   assert.deepEqual([files[0].path, files[1].data], [path.join(cwd, "plan.md"), btoa("<svg/>")]);
 
   await page.reload();
   assert.deepEqual([await clientOf(page), await agent.call("edit")], [client, "notes"]);
-  assert.deepEqual((await world.status()).providers.map((tab) => [tab.id, tab.claims]), [[client, id]]);
+  assert.deepEqual(
+    (await world.status()).providers.map((tab) => [tab.id, tab.claims]),
+    [[client, id]],
+  );
   await page.evaluate(() => globalThis.tab.share());
   await eventually("it is shared", async () => !(await world.status()).providers[0].claims);
   assert.equal(await earlier.call("edit", {}, client), "notes");
@@ -140,7 +183,12 @@ test("a new shim lets a change finish and replaces the broker, under which the o
 /** The paths of a JSON value's keys, each with the type of its value unless that is null. */
 function keysOf(value, place = "") {
   if (typeof value !== "object") return [place, `${place}: ${typeof value}`];
-  return [place, ...Object.entries(value ?? {}).flatMap(([key, inner]) => keysOf(inner, Array.isArray(value) ? `${place}[]` : `${place}.${key}`))];
+  return [
+    place,
+    ...Object.entries(value ?? {}).flatMap(([key, inner]) =>
+      keysOf(inner, Array.isArray(value) ? `${place}[]` : `${place}.${key}`),
+    ),
+  ];
 }
 
 test("the commands and the built-in tools take the same arguments, and their JSON loses no key", async (t) => {
@@ -168,21 +216,32 @@ test("the commands and the built-in tools take the same arguments, and their JSO
   await old.upgrade(() => world.tabmux("restart"));
   await awaitTabs(world, 1);
   const now = await survey(world);
-  assert.deepEqual(before.filter((key) => !now.includes(key)), []);
+  assert.deepEqual(
+    before.filter((key) => !now.includes(key)),
+    [],
+  );
 
   const flagsOf = async ({ tabmux }) => {
     const commands = [...(await tabmux("--help")).matchAll(/^ {2}(?!help|tabmux)([a-z]+) /gm)].map(([, name]) => name);
-    const flags = async (name) => (await tabmux(name, "--help")).match(/(?<=^ +(-\w, )?)--[a-z-]+/gm).map((flag) => `${name} ${flag}`);
+    const flags = async (name) =>
+      (await tabmux(name, "--help")).match(/(?<=^ +(-\w, )?)--[a-z-]+/gm).map((flag) => `${name} ${flag}`);
     return (await Promise.all(commands.map(flags))).flat();
   };
   const [oldFlags, newFlags] = [await flagsOf(old), await flagsOf(world)];
   assert(oldFlags.includes("attach --read-only"));
-  assert.deepEqual(oldFlags.filter((flag) => !newFlags.includes(flag)), []);
+  assert.deepEqual(
+    oldFlags.filter((flag) => !newFlags.includes(flag)),
+    [],
+  );
 });
 
 test("the old extension updates itself, and its tab and the site's settings stay", async (t) => {
   const world = await openShop(t);
-  const awaitExtension = (version) => eventually(`the extension is ${version}`, async () => (await world.manage("getExtensionInfo")).version === version.split("-")[0]);
+  const awaitExtension = (version) =>
+    eventually(
+      `the extension is ${version}`,
+      async () => (await world.manage("getExtensionInfo")).version === version.split("-")[0],
+    );
   const { old, agent } = await installOld(world);
   await old.tabmux("extension");
   await world.manage("reload");

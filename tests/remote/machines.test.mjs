@@ -19,7 +19,11 @@ function notes(project) {
     if (hold) await new Promise((resolve) => (globalThis.finish = resolve));
     return `${text} from ${session.machine ?? "here"}`;
   };
-  globalThis.tab = globalThis.tabmux.connect({ name: "notes", project, tools: [{ name: "edit", inputSchema: { type: "object" }, execute }] });
+  globalThis.tab = globalThis.tabmux.connect({
+    name: "notes",
+    project,
+    tools: [{ name: "edit", inputSchema: { type: "object" }, execute }],
+  });
 }
 
 /** A world, and a home for the guest whose own broker has no port in common with it. */
@@ -34,10 +38,14 @@ async function setUp(t) {
   };
   fs.mkdirSync(path.join(HOME, ".config/tabmux"), { recursive: true });
   fs.mkdirSync(path.join(HOME, "app"));
-  fs.writeFileSync(path.join(HOME, ".config/tabmux/config.toml"), "hub_port = 11000\nsession_ports = []\nrelay_ports = []\n");
+  fs.writeFileSync(
+    path.join(HOME, ".config/tabmux/config.toml"),
+    "hub_port = 11000\nsession_ports = []\nrelay_ports = []\n",
+  );
   for (const program of [TABMUX, SHIM]) fs.copyFileSync(path.join(BIN, path.basename(program)), program);
   execFileSync("chown", ["-R", `${GUEST}:${GUEST}`, HOME]);
-  world.guest = async (...args) => (await run(TABMUX, args, { uid: GUEST, gid: GUEST, cwd: HOME, env: { HOME } })).stdout;
+  world.guest = async (...args) =>
+    (await run(TABMUX, args, { uid: GUEST, gid: GUEST, cwd: HOME, env: { HOME } })).stdout;
   t.after(async () => {
     await world.guest("stop");
     fs.rmSync(HOME, { recursive: true });
@@ -51,8 +59,19 @@ async function serveSsh(world) {
   for (const file of [host, key]) execFileSync("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-f", file]);
   fs.copyFileSync(`${key}.pub`, path.join(HOME, "keys"));
   const options = (...lines) => lines.flatMap((line) => ["-o", line]);
-  const config = options("ListenAddress 127.0.0.1:11022", `HostKey ${host}`, `AuthorizedKeysFile ${HOME}/keys`, "PidFile none");
-  const sshd = world.start(execFileSync("which", ["sshd"], { encoding: "utf8" }).trim(), "-De", "-f", "/dev/null", ...config);
+  const config = options(
+    "ListenAddress 127.0.0.1:11022",
+    `HostKey ${host}`,
+    `AuthorizedKeysFile ${HOME}/keys`,
+    "PidFile none",
+  );
+  const sshd = world.start(
+    execFileSync("which", ["sshd"], { encoding: "utf8" }).trim(),
+    "-De",
+    "-f",
+    "/dev/null",
+    ...config,
+  );
   await eventually("sshd listens", () => sshd.said.includes("listening"));
   const known = options("UserKnownHostsFile /dev/null", "StrictHostKeyChecking no", "BatchMode yes");
   return ["ssh", "-F", "/dev/null", "-i", key, "-p", "11022", ...known, "guest@127.0.0.1"];
@@ -61,11 +80,22 @@ async function serveSsh(world) {
 /** A session there edits a tab here, beside a local one, through a killed link and a killed broker. */
 async function editThroughFaults(world, enter, shim) {
   // The shell drops its last argument, which is the shim that the harness would start.
-  const remote = await world.agent({ under: ["sh", "-c", `exec ${enter.map((word) => `'${word}'`).join(" ")} ${shim}`] });
+  const remote = await world.agent({
+    under: ["sh", "-c", `exec ${enter.map((word) => `'${word}'`).join(" ")} ${shim}`],
+  });
   const local = await world.agent();
   const page = await world.open(`${world.script}<script>(${notes})("${HOME}/app")</script>`);
   await awaitState(page, "connected");
-  const attach = world.start(path.join(BIN, "tabmux"), "attach", "--name", "devbox", "--program", TABMUX, "--", ...enter);
+  const attach = world.start(
+    path.join(BIN, "tabmux"),
+    "attach",
+    "--name",
+    "devbox",
+    "--program",
+    TABMUX,
+    "--",
+    ...enter,
+  );
   const isAttached = async () => (await world.status()).sessions.find(({ machine }) => machine === "devbox");
   assert.equal((await eventually("the session has moved over", isAttached)).project.path, `${HOME}/app`);
   assert.equal(await remote.call("edit", { text: "a" }), "a from devbox");
@@ -96,7 +126,10 @@ async function editThroughFaults(world, enter, shim) {
 
   const status = await world.context.newPage();
   await status.goto((await world.tabmux("open", "--no-browser")).trim());
-  await status.locator(".project", { hasText: `devbox:${HOME}/app` }).locator(".session", { hasText: "on devbox" }).waitFor();
+  await status
+    .locator(".project", { hasText: `devbox:${HOME}/app` })
+    .locator(".session", { hasText: "on devbox" })
+    .waitFor();
   await picture(status, "status-remote");
 
   attach.kill();
@@ -107,7 +140,10 @@ test("a session of another user behind sshd edits a tab here, through a killed l
   const world = await setUp(t);
   const ssh = await serveSsh(world);
   await assert.rejects(world.tabmux("attach", "--", ...ssh), /not on the PATH of a non-interactive shell/);
-  await assert.rejects(world.tabmux("attach", "--program", TABMUX, "--", "ssh", "-tt", ...ssh.slice(1)), /must not have -t/);
+  await assert.rejects(
+    world.tabmux("attach", "--program", TABMUX, "--", "ssh", "-tt", ...ssh.slice(1)),
+    /must not have -t/,
+  );
   await editThroughFaults(world, ssh, `'cd app && exec ${SHIM}'`);
 });
 
@@ -115,7 +151,14 @@ test("so does one in a network namespace", async (t) => {
   const world = await setUp(t);
   const container = world.start("unshare", "--net", "sh", "-c", "echo ready; exec sleep infinity");
   await eventually("the namespace exists", () => container.said);
-  const enter = ["nsenter", "--net", `--target=${container.pid}`, `--setuid=${GUEST}`, `--setgid=${GUEST}`, `--wd=${HOME}/app`];
+  const enter = [
+    "nsenter",
+    "--net",
+    `--target=${container.pid}`,
+    `--setuid=${GUEST}`,
+    `--setgid=${GUEST}`,
+    `--wd=${HOME}/app`,
+  ];
   await editThroughFaults(world, [...enter, "env", "-i", `HOME=${HOME}`], SHIM);
 });
 
@@ -125,7 +168,9 @@ test("a page reaches a hub whose port ssh forwards from another", async (t) => {
   // The hub admits only this user's connections, so the forward ends in the ssh that runs as this user.
   const forward = world.start("ssh", "-vN", "-R", `11920:127.0.0.1:${world.hubPort}`, ...ssh.slice(1));
   await eventually("the port is forwarded", () => forward.said.includes("remote forward success"));
-  const page = await world.open(`<script src="http://127.0.0.1:11920/tabmux.js"></script><script>(${notes})()</script>`);
+  const page = await world.open(
+    `<script src="http://127.0.0.1:11920/tabmux.js"></script><script>(${notes})()</script>`,
+  );
   const [socket] = await Promise.all([page.waitForEvent("websocket"), page.reload()]);
   assert.match(socket.url(), /:11920\//);
   await awaitState(page, "connected");

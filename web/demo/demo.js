@@ -21,12 +21,19 @@ function board(branch, colour) {
   byId("boards").append(element("section", colour, element("h2", "", branch), list));
   /** Each card's state, by its text. @type {Map<string, string>} */
   const cards = new Map(JSON.parse(sessionStorage.getItem(branch) ?? "[]"));
-  const show = () => list.replaceChildren(...[...cards].map(([text, state]) => element("li", "card", text, element("small", "", state))));
+  const show = () =>
+    list.replaceChildren(
+      ...[...cards].map(([text, state]) => element("li", "card", text, element("small", "", state))),
+    );
   show();
   return {
     name: "set_card",
     description: "Adds a card to the board, or changes its state.",
-    inputSchema: { type: "object", properties: { text: { type: "string" }, state: { enum: STATES } }, required: ["text", "state"] },
+    inputSchema: {
+      type: "object",
+      properties: { text: { type: "string" }, state: { enum: STATES } },
+      required: ["text", "state"],
+    },
     execute({ text, state }, { session }) {
       sessionStorage.setItem(branch, JSON.stringify([...cards.set(String(text), String(state))]));
       show();

@@ -24,7 +24,11 @@ export function badgeFor(tabId, look) {
     const { text, color, title } = BADGES[(shown = now)];
     const { action } = chrome;
     // The tab may have closed.
-    Promise.allSettled([action.setBadgeText({ tabId, text }), action.setBadgeBackgroundColor({ tabId, color }), action.setTitle({ tabId, title })]);
+    Promise.allSettled([
+      action.setBadgeText({ tabId, text }),
+      action.setBadgeBackgroundColor({ tabId, color }),
+      action.setTitle({ tabId, title }),
+    ]);
     if (now !== "running" || isHeld) return;
     isHeld = true;
     setTimeout(() => {

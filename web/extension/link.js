@@ -34,12 +34,14 @@ export function pairedLink(site, on, onObstacle) {
     const end = await meet(socket, secret, { last: { site } }, receive);
     isProven = false;
     // Something listened, and it gave no proof.
-    return obstacle === "no-broker" && (end !== "down" || (await isListening(`127.0.0.1:${port}`))) ? "stranger" : obstacle;
+    return obstacle === "no-broker" && (end !== "down" || (await isListening(`127.0.0.1:${port}`)))
+      ? "stranger"
+      : obstacle;
   }
 
   return {
     async open() {
-      for (let since = Date.now(); !isClosed; ) {
+      for (let since = Date.now(); !isClosed;) {
         const obstacle = await converse().catch(() => /** @type {const} */ ("stranger"));
         if (isClosed) return;
         if (!obstacle) since = Date.now();

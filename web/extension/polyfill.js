@@ -56,7 +56,9 @@ export function providePolyfill() {
   if ("modelContext" in document) return;
   const context = new ModelContext();
   // A site's polyfill stays out if it finds a context, so this one makes way for those that it can tell.
-  const isPolyfillLooking = () => ModelContext.isUnused(context) && /web-?mcp.?polyfill/i.test(new Error().stack?.split("\n").slice(3, 5).join() ?? "");
+  const isPolyfillLooking = () =>
+    ModelContext.isUnused(context) &&
+    /web-?mcp.?polyfill/i.test(new Error().stack?.split("\n").slice(3, 5).join() ?? "");
   Object.defineProperty(Document.prototype, "modelContext", {
     configurable: true,
     enumerable: true,

@@ -92,7 +92,14 @@ export class SiteTab {
   /** For the popup. @returns {TabView} */
   view() {
     if (this.#connection?.watches === false) this.#connection.watch();
-    return { page: this.#page, state: this.#state, obstacle: this.#obstacle, choice: this.#identity.choice, sessions: this.#sessions, calls: this.#calls };
+    return {
+      page: this.#page,
+      state: this.#state,
+      obstacle: this.#obstacle,
+      choice: this.#identity.choice,
+      sessions: this.#sessions,
+      calls: this.#calls,
+    };
   }
 
   /** @param {Site} site */
@@ -181,7 +188,8 @@ export class SiteTab {
       /** @param {string} id @param {WireCall} [call] */
       report: (id, call) => {
         if (!call) this.#post({ order: "report", values: [id] });
-        else this.#post({ order: "report", values: [id, { tool: call.tool, args: call.args, mayStart: call.mayStart }] });
+        else
+          this.#post({ order: "report", values: [id, { tool: call.tool, args: call.args, mayStart: call.mayStart }] });
         this.#noteStart(id, call);
       },
       start: async (/** @type {string} */ id) => this.#post({ order: "start", values: [id] }),
@@ -200,7 +208,13 @@ export class SiteTab {
   #noteStart(id, call) {
     if (this.#open.has(id)) return;
     /** @type {Call | undefined} */
-    const entry = call && { id, tool: call.tool, caller: projectOf(call.session?.cwd ?? ""), at: new Date().toISOString(), outcome: "running" };
+    const entry = call && {
+      id,
+      tool: call.tool,
+      caller: projectOf(call.session?.cwd ?? ""),
+      at: new Date().toISOString(),
+      outcome: "running",
+    };
     this.#open.set(id, entry);
     if (entry) this.#calls = [entry, ...this.#calls.slice(0, CALLS_KEPT - 1)];
     this.#changed();

@@ -40,7 +40,12 @@ function wantedScripts() {
   return [...sites].flatMap(([origin, { inspects }]) => {
     const common = /** @type {const} */ ({ matches: Array.of(patternOf(origin)), runAt: "document_start" });
     return [
-      { ...common, id: `page ${inspects} ${origin}`, js: inspects ? ["page.js", "record.js"] : ["page.js"], world: "MAIN" },
+      {
+        ...common,
+        id: `page ${inspects} ${origin}`,
+        js: inspects ? ["page.js", "record.js"] : ["page.js"],
+        world: "MAIN",
+      },
       { ...common, id: `relay ${origin}`, js: ["relay.js"] },
     ];
   });
@@ -50,7 +55,8 @@ function wantedScripts() {
 async function enterOpenTabs(origin) {
   for (const { id: tabId = 0 } of await chrome.tabs.query({ url: patternOf(origin), discarded: false })) {
     /** @param {string} file @param {"MAIN" | "ISOLATED"} world */
-    const inject = (file, world) => chrome.scripting.executeScript({ target: { tabId }, files: [file], world, injectImmediately: true });
+    const inject = (file, world) =>
+      chrome.scripting.executeScript({ target: { tabId }, files: [file], world, injectImmediately: true });
     // A frozen tab would hold up the others, and one that shows an error page takes no script.
     Promise.allSettled([inject("page.js", "MAIN"), inject("relay.js", "ISOLATED")]);
   }
@@ -62,7 +68,9 @@ async function enterOpenTabs(origin) {
  */
 export async function loadSites(onLoaded) {
   const stored = Object.entries(await storedSites());
-  const granted = await Promise.all(stored.map(([origin]) => chrome.permissions.contains({ origins: [patternOf(origin)] })));
+  const granted = await Promise.all(
+    stored.map(([origin]) => chrome.permissions.contains({ origins: [patternOf(origin)] })),
+  );
   const known = new Set(sites.keys());
   sites.clear();
   for (const [origin, site] of stored.filter((_, at) => granted[at])) sites.set(origin, site);

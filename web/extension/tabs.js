@@ -10,7 +10,8 @@ import { randomId } from "../script/util.js";
 const tabRecords = new Map();
 
 export async function loadTabs() {
-  for (const [key, record] of Object.entries(await chrome.storage.session.get(null))) tabRecords.set(key, /** @type {TabRecord} */ (record));
+  for (const [key, record] of Object.entries(await chrome.storage.session.get(null)))
+    tabRecords.set(key, /** @type {TabRecord} */ (record));
 }
 
 /** The sites that have a tab which does not serve every session. */

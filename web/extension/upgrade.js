@@ -19,7 +19,9 @@ export async function upgradeIfDue(isBusy) {
   const [{ build }, { handOver }] = await Promise.all([readPairing(), chrome.storage.local.get("handOver")]);
   // Files that are damaged must not have it reload for ever.
   if (build === BUILD || build === /** @type {any} */ (handOver)?.build || isBusy()) return;
-  await chrome.storage.local.set({ handOver: { build, at: Date.now(), records: await chrome.storage.session.get(null) } });
+  await chrome.storage.local.set({
+    handOver: { build, at: Date.now(), records: await chrome.storage.session.get(null) },
+  });
   if (isBusy()) await chrome.storage.local.remove("handOver");
   else chrome.runtime.reload();
 }

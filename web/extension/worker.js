@@ -85,7 +85,9 @@ function servePopup(port) {
     if ("serve" in wish) {
       // The site is stored first, so that no copy of the tab can open in between.
       await inTurn(() => wish.serve && sites.has(origin) && store({ newTabsWait: true }));
-      await tab()?.serve(wish.serve).catch(({ message }) => (error = message));
+      await tab()
+        ?.serve(wish.serve)
+        .catch(({ message }) => (error = message));
     } else {
       inTurn(() => store("disconnect" in wish ? null : "set" in wish ? wish.set : NEW_SITE));
     }
@@ -94,7 +96,9 @@ function servePopup(port) {
   inTurn(() => popups.add(show));
 }
 
-chrome.runtime.onConnect.addListener((port) => (port.sender?.origin === location.origin ? servePopup(port) : serveRelay(port)));
+chrome.runtime.onConnect.addListener((port) =>
+  port.sender?.origin === location.origin ? servePopup(port) : serveRelay(port),
+);
 // The browser's question closes the popup, and the person can also take a site away in the browser's settings.
 chrome.permissions.onAdded.addListener(() => inTurn(applySites));
 chrome.permissions.onRemoved.addListener(() => inTurn(applySites));

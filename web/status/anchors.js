@@ -5,6 +5,7 @@ import { element } from "../dom.js";
 import { code, having } from "../parts.js";
 
 /** Twin tabs have one title, so the id always goes with it. @param {Provider} tab */
-export const linkToTab = ({ id, title, app }) => having(element("a", "", title || app, " ", code(id)), { href: `#tab-${id}` });
+export const linkToTab = ({ id, title, app }) =>
+  having(element("a", "", title || app, " ", code(id)), { href: `#tab-${id}` });
 /** @param {string} id */
 export const linkToSession = (id) => having(element("a", "", code(id)), { href: `#session-${id}` });

@@ -21,7 +21,11 @@ function describe({ app, isOrigin, isAllowed, isDenied, isRawgrids, isFlagged, i
   if (!isOrigin) return NAMED_APPS[app];
   if (isDenied) return isRawgrids ? "Denied, and so md builder can't connect from here either" : "Denied";
   if (isAllowed) return "Allowed for every session";
-  const ways = [inExtension && "through the extension", isRawgrids && "for md builder", isFlagged && "for the sessions whose flags name it"].filter(Boolean);
+  const ways = [
+    inExtension && "through the extension",
+    isRawgrids && "for md builder",
+    isFlagged && "for the sessions whose flags name it",
+  ].filter(Boolean);
   return ways.length > 0 ? `Let in only ${ways.join(" and ")}` : "Not allowed by name";
 }
 
@@ -34,11 +38,30 @@ function appRow(app, override) {
     ["Deny", isDenied, decide(name, "deny")],
   ]);
   const actions = /** @type {(Action | null)[]} */ ([null, ...Object.keys(ACTIONS)]);
-  const rules = choice("Changes", name, actions.map((action) => [action ? ACTIONS[action] : "Default", rule === action, { edit: { changes: [name, action] } }]));
-  const but = hasExceptions ? ", unless a rule names their tool" : rule && rule !== changes ? ", by an earlier rule" : "";
+  const rules = choice(
+    "Changes",
+    name,
+    actions.map((action) => [
+      action ? ACTIONS[action] : "Default",
+      rule === action,
+      { edit: { changes: [name, action] } },
+    ]),
+  );
+  const but = hasExceptions
+    ? ", unless a rule names their tool"
+    : rule && rule !== changes
+      ? ", by an earlier rule"
+      : "";
   const isStricter = inExtension && actions.indexOf(inExtension) > actions.indexOf(changes);
-  const effect = !isDenied && (override || (isStricter ? `${EFFECTS[inExtension]}, by its popup` : EFFECTS[changes] + but));
-  const row = element("li", "app", element("p", "", element("strong", "", name)), line(describe(app), effect), element("div", "choices", isOrigin && access, rules));
+  const effect =
+    !isDenied && (override || (isStricter ? `${EFFECTS[inExtension]}, by its popup` : EFFECTS[changes] + but));
+  const row = element(
+    "li",
+    "app",
+    element("p", "", element("strong", "", name)),
+    line(describe(app), effect),
+    element("div", "choices", isOrigin && access, rules),
+  );
   return having(row, { "data-key": name });
 }
 
@@ -49,12 +72,19 @@ function devServersRow(isOn) {
     ["Allow", isOn, decideDevServers("allow")],
   ]);
   const state = line(isOn ? "Allowed, each for its own project's sessions" : "Each needs approval by its origin");
-  const row = element("li", "app", element("p", "", element("strong", "", "Your dev servers")), state, element("div", "choices", access));
+  const row = element(
+    "li",
+    "app",
+    element("p", "", element("strong", "", "Your dev servers")),
+    state,
+    element("div", "choices", access),
+  );
   return having(row, { "data-key": "dev servers" });
 }
 
 /** @param {Rule} rule */
-const ruleRow = ({ app, tool, action }) => element("li", "", `${ACTIONS[action]}: `, tool ? code(tool) : "every change", ` in ${app ?? "any app"}`);
+const ruleRow = ({ app, tool, action }) =>
+  element("li", "", `${ACTIONS[action]}: `, tool ? code(tool) : "every change", ` in ${app ?? "any app"}`);
 
 /** @param {Snapshot} snapshot @param {Filter} isWanted */
 export function appsSection({ status, overview }, isWanted) {
@@ -62,11 +92,26 @@ export function appsSection({ status, overview }, isWanted) {
   // What is there by default comes last. No choice here changes that order.
   const rank = (/** @type {App} */ { isOrigin, isRawgrids }) => (isOrigin ? Number(isRawgrids) * 2 : 1);
   const sorted = apps.toSorted((a, b) => rank(a) - rank(b));
-  const override = overview.refusesChanges ? "changes are refused until the config is mended" : status.paused && "changes are paused";
+  const override = overview.refusesChanges
+    ? "changes are refused until the config is mended"
+    : status.paused && "changes are paused";
   const row = (/** @type {App} */ app) => appRow(app, override);
-  const rows = [...sorted.filter((app) => rank(app) === 0).map(row), devServersRow(allowsDevServers), ...sorted.filter((app) => rank(app) > 0).map(row)].filter(isWanted);
-  const all = element("details", "", element("summary", "", "All rules, of which the first that matches decides"), element("ol", "rules", ...rules.map(ruleRow)));
-  return [heading("Permissions"), rows.length > 0 ? element("ul", "rows", ...rows) : element("p", "empty", "Nothing here matches the filter."), rules.length > 0 && all];
+  const rows = [
+    ...sorted.filter((app) => rank(app) === 0).map(row),
+    devServersRow(allowsDevServers),
+    ...sorted.filter((app) => rank(app) > 0).map(row),
+  ].filter(isWanted);
+  const all = element(
+    "details",
+    "",
+    element("summary", "", "All rules, of which the first that matches decides"),
+    element("ol", "rules", ...rules.map(ruleRow)),
+  );
+  return [
+    heading("Permissions"),
+    rows.length > 0 ? element("ul", "rows", ...rows) : element("p", "empty", "Nothing here matches the filter."),
+    rules.length > 0 && all,
+  ];
 }
 
 /** @param {Status} status @param {App[]} apps */
@@ -79,14 +124,30 @@ export function waitingSection({ waitingOrigins, waitingDevServers }, apps) {
   };
   const rows = waitingOrigins.map((origin) => {
     const isRawgrids = apps.some(({ app, isRawgrids }) => app === origin && isRawgrids);
-    return row(origin, isRawgrids && "This is one of rawgrid's origins. Deny also keeps md builder from connecting from it.", [
-      button("Allow", `Allow ${origin}`, decide(origin, "allow")),
-      button("Deny", `Deny ${origin}`, decide(origin, "deny")),
-    ]);
+    return row(
+      origin,
+      isRawgrids && "This is one of rawgrid's origins. Deny also keeps md builder from connecting from it.",
+      [
+        button("Allow", `Allow ${origin}`, decide(origin, "allow")),
+        button("Deny", `Deny ${origin}`, decide(origin, "deny")),
+      ],
+    );
   });
   const note = `${waitingDevServers.join(", ")} and any later one, each for its own project's sessions only`;
-  const offer = waitingDevServers.length > 0 && row("Your dev servers", note, [button("Allow dev servers", "Allow dev servers", decideDevServers("allow"))]);
-  const warning = element("p", "dim", "Any site can ask. One that you allow can offer tools to every session, so allow only one you know. You can change your mind under Permissions.");
-  const section = element("section", "", heading("Waiting for approval"), warning, element("ul", "rows", offer, ...rows));
+  const offer =
+    waitingDevServers.length > 0 &&
+    row("Your dev servers", note, [button("Allow dev servers", "Allow dev servers", decideDevServers("allow"))]);
+  const warning = element(
+    "p",
+    "dim",
+    "Any site can ask. One that you allow can offer tools to every session, so allow only one you know. You can change your mind under Permissions.",
+  );
+  const section = element(
+    "section",
+    "",
+    heading("Waiting for approval"),
+    warning,
+    element("ul", "rows", offer, ...rows),
+  );
   return having(section, { id: "waiting", "data-key": "waiting", tabindex: "-1" });
 }

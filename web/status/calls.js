@@ -17,7 +17,13 @@ const OUTCOMES = {
   unknown: ["outcome unknown", "bad", "It may have changed something"],
   cancelled: ["cancelled", "dim"],
 };
-const WHEN = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit", second: "2-digit" });
+const WHEN = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+  second: "2-digit",
+});
 
 /** @param {number} ms */
 function duration(ms) {
@@ -29,7 +35,10 @@ function duration(ms) {
 function callRow(call, { status }, id) {
   const { number, at, session, cwd, machine, provider, app, tool, durationMs, beganEarlier, outcome, reason } = call;
   const [words, tone, meaning] = id && reason ? ["waiting", "warn"] : (OUTCOMES[outcome] ?? OUTCOMES.unknown);
-  const [caller, tab] = [status.sessions.find(({ id }) => id === session), status.providers.find(({ id }) => id === provider)];
+  const [caller, tab] = [
+    status.sessions.find(({ id }) => id === session),
+    status.providers.find(({ id }) => id === provider),
+  ];
   const why = [meaning, reason].filter(Boolean).join(": ");
   const row = element(
     "li",
@@ -38,7 +47,14 @@ function callRow(call, { status }, id) {
     id && button("Cancel", `Cancel ${tool}`, { cancel: id }),
     why && element("p", "why", `${why[0].toUpperCase()}${why.slice(1)}.`),
     line(
-      element("span", "", projectOf(caller?.project?.path ?? cwd), machine && ` on ${machine}`, " ", caller ? linkToSession(session) : code(session)),
+      element(
+        "span",
+        "",
+        projectOf(caller?.project?.path ?? cwd),
+        machine && ` on ${machine}`,
+        " ",
+        caller ? linkToSession(session) : code(session),
+      ),
       tab ? linkToTab(tab) : provider && element("span", "", app, " ", code(provider)),
     ),
     beganEarlier ? line("began before the broker was replaced") : line(WHEN.format(new Date(at)), duration(durationMs)),
@@ -55,7 +71,9 @@ function callRow(call, { status }, id) {
 export function callsSection(snapshot, ended, isWanted, showsAll) {
   const { running, runningCount } = snapshot.overview;
   // The oldest first, so that a new one moves no button.
-  const underWay = running.toSorted(([, a], [, b]) => a.at.localeCompare(b.at)).map(([id, call]) => callRow(call, snapshot, id));
+  const underWay = running
+    .toSorted(([, a], [, b]) => a.at.localeCompare(b.at))
+    .map(([id, call]) => callRow(call, snapshot, id));
   const rows = underWay.filter(isWanted);
   const room = showsAll ? Infinity : rows.length + SHOWN_AT_FIRST;
   for (const call of ended) {
@@ -63,7 +81,11 @@ export function callsSection(snapshot, ended, isWanted, showsAll) {
     if (isWanted(row) && rows.push(row) > room) break;
   }
   const past = ended.length < KEPT ? `${ended.length} ended` : `the last ${count(KEPT, "call")} that ended`;
-  const more = rows.length > room && having(element("li", "", having(element("button", "", "Show earlier calls"), { id: "earlier" })), { "data-key": "earlier" });
+  const more =
+    rows.length > room &&
+    having(element("li", "", having(element("button", "", "Show earlier calls"), { id: "earlier" })), {
+      "data-key": "earlier",
+    });
   const list = element("ul", "rows", ...rows.slice(0, room), more);
   return [
     heading("Calls", `${runningCount.toLocaleString("en")} under way · ${past}`),

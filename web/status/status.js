@@ -39,11 +39,13 @@ const notice = (tone, ...parts) => having(element("p", `notice ${tone}`, ...part
 function notices() {
   if (link !== "live") {
     const [why, command] = OUTAGES[link];
-    const age = !!snapshot && element("strong", "", `Not live: this is how things stood at ${heardAt.toLocaleTimeString()}. `);
+    const age =
+      !!snapshot && element("strong", "", `Not live: this is how things stood at ${heardAt.toLocaleTimeString()}. `);
     return [notice("stale", age, `${why} Run `, code(command), ".", owesPause && " Changes are not paused yet.")];
   }
   return [
-    !!snapshot?.status.paused && notice("paused", element("strong", "", "Paused. "), "No session starts a change. Reads go on."),
+    !!snapshot?.status.paused &&
+      notice("paused", element("strong", "", "Paused. "), "No session starts a change. Reads go on."),
     error && notice("failure", `That did not work: ${error}`),
   ];
 }
@@ -53,7 +55,13 @@ function alerts({ status, overview }) {
   const { configError, broker } = status;
   /** @param {string} key @param {string} title @param {string} cause @param {string} [upshot] */
   const alert = (key, title, cause, upshot) => {
-    const section = element("section", "fault", heading(title), element("p", "bad", cause), element("p", "dim", upshot));
+    const section = element(
+      "section",
+      "fault",
+      heading(title),
+      element("p", "bad", cause),
+      element("p", "dim", upshot),
+    );
     return having(section, { id: key, "data-key": key });
   };
   const meanwhile = `The last good one holds until it is mended${overview.refusesChanges ? ". As it may have rules, no change is made meanwhile" : ""}.`;
