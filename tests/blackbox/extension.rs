@@ -180,6 +180,10 @@ fn before_its_proof_a_socket_may_send_only_a_few_kilobytes() {
 }
 
 #[test]
+#[cfg_attr(
+    windows,
+    ignore = "under Wine, the first socket times out before the last is open"
+)]
 fn sockets_without_a_proof_displace_each_other_and_none_that_has_given_one() {
     let world = World::new();
     let (_agent, port) = (world.agent(), world.hub_port());
