@@ -57,7 +57,7 @@ test("only what a person can see or scroll to is read", async () => {
     <p style="visibility: hidden">no <span style="visibility: visible">peeks</span></p>
     <div style="height: 0">spills</div><div style="height: 0; overflow: hidden"><p style="position: absolute">escapes</div>
     <div style="height: 20px; overflow: hidden">first<p style="margin-top: 99px">no</div>
-    <div style="height: 20px; overflow: auto"><p style="margin-top: 999px">scrolled to</div><p style="margin-top: 5000px">far down`),
+    <div tabindex="0" style="height: 20px; overflow: auto"><p style="margin-top: 999px">scrolled to</div><p style="margin-top: 5000px">far down`),
   ["peeks", "spills", "escapes", "first", "[scrollable] scrolled to", "far down"]);
   assert.deepEqual(await page.evaluate(`[...document.querySelectorAll("button")].filter(reader.isVisible).length`), 0);
   assert(await page.evaluate("reader.isVisible(document.body.lastElementChild)"));
@@ -68,8 +68,9 @@ test("a row is one line, with each value in its column", async () => {
     <tr><td><td><div>Ann</div><div>a|b</div><td>1
     <tr><td rowspan="2">x<td colspan="2">wide
     <tr><td style="opacity: 0">no<td><button>Edit</button></table>
+    <table><tr><td><span id="who">Bob</span><td><input type="checkbox" aria-labelledby="who"></table>
     <div role="grid"><div role="row" onclick=";"><div role="gridcell"></div><div role="gridcell">2</div></div></div>`),
-  ["| | Name | Sum |", "| | Ann a\\|b | 1 |", "| x | wide | < |", `| ^ | | [button "Edit"] |`, "| | 2 | [clickable]"]);
+  ["| | Name | Sum |", "| | Ann a\\|b | 1 |", "| x | wide | < |", `| ^ | | [button "Edit"] |`, `| Bob | [checkbox "Bob" unchecked] |`, "| | 2 | [clickable]"]);
 });
 
 test("options, old prices, badges, numbers and generated text read as they are shown", async () => {

@@ -19,9 +19,10 @@ export function readPruned(root) {
 /**
  * The lines stay the same while the page does. Those of the whole page begin with the window's size.
  * @param {Element} [root]
+ * @param {number} most Lines past this many may be missing or incomplete.
  * @returns {string[]}
  */
-export function outlineLines(root) {
+export function outlineLines(root, most = Infinity) {
   const { tree, isCut } = readPruned(root ?? document.documentElement);
   const { usable, blocked } = tree && !root ? splitByLayer(tree) : { usable: tree ? [tree] : [], blocked: undefined };
   const barrier =
@@ -30,8 +31,8 @@ export function outlineLines(root) {
       : "(An empty overlay blocks the page, which follows.)";
   return [
     ...(root ? [] : windowLines(tree)),
-    ...renderLines(usable),
-    ...(blocked ? [barrier, ...renderLines([blocked])] : []),
+    ...renderLines(usable, most),
+    ...(blocked ? [barrier, ...renderLines([blocked], most)] : []),
     ...(isCut ? ["(The page is too large to read in full. Pass a target to read a part.)"] : []),
   ];
 }

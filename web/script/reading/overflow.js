@@ -18,6 +18,7 @@ function overflowingIn(part, edge) {
   const { sight, element } = part;
   if (!sight) return [];
   const { left, right, width } = sight.box;
+  if (part.children.length === 0 && right <= edge && left >= 0) return [];
   const isRightToLeft = left < -1 && sight.style.direction === "rtl";
   if (sight.isShown && (right > edge + 1 || isRightToLeft)) return [{ part, width }];
   const isContained =

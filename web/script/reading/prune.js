@@ -2,6 +2,7 @@
 
 /** @import { Part, Piece } from "./tree.js" */
 /** @import { Area } from "./visible.js" */
+import { MAX_NAME } from "./names.js";
 import { hasContent, isControl, partsIn } from "./tree.js";
 import { layoutParent, windowArea } from "./visible.js";
 
@@ -28,7 +29,13 @@ export function dropRepeatedLabels(root) {
   const naming = parts.filter(
     (part) => part.role && (isControl(part) || part.element.localName === "fieldset" || part.role === "radiogroup"),
   );
-  const labels = new Set(naming.flatMap(({ element, sources }) => sources.filter((source) => source !== element)));
+  const cellOf = (/** @type {Element} */ element) => element.closest("td, th, [role$=cell]");
+  const labels = new Set();
+  for (const { element, name, sources } of naming) {
+    // A name that is cut short does not say it all, and a cell must keep its value.
+    if (name.length > MAX_NAME) continue;
+    for (const source of sources) if (source !== element && cellOf(source) === cellOf(element)) labels.add(source);
+  }
   /** @param {Part} part */
   const dropWords = (part) => {
     if (part.role) return;

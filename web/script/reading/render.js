@@ -55,7 +55,13 @@ class Lines {
   /** For each column, how many more rows a cell from above takes. @type {Map<Element | null, number[]>} */
   #spans = new Map();
 
+  /** @param {number} most Once it has this many lines, it adds no more parts. */
+  constructor(most) {
+    this.most = most;
+  }
+
   endLine() {
+    if (!this.#line) return;
     this.#write("", false);
     let text = squeeze(this.#line);
     this.#line = "";
@@ -78,6 +84,7 @@ class Lines {
 
   /** @param {Piece} piece @param {boolean} isInRow */
   add(piece, isInRow = false) {
+    if (this.all.length >= this.most) return;
     if (piece.kind === "words") {
       // The page's text must not pass for a control.
       piece.text
@@ -166,7 +173,7 @@ class Lines {
 
   /** Its content is indented, so that it has an end. @param {Part} part */
   #addGroup(part) {
-    const inner = new Lines();
+    const inner = new Lines(this.most);
     inner.#addChildren(part);
     inner.endLine();
     const isShort = inner.all.length === 1;
@@ -210,9 +217,9 @@ class Lines {
   }
 }
 
-/** @param {Piece[]} pieces */
-export function renderLines(pieces) {
-  const lines = new Lines();
+/** @param {Piece[]} pieces @param {number} most Lines past this many may be missing or incomplete. */
+export function renderLines(pieces, most = Infinity) {
+  const lines = new Lines(most);
   for (const piece of pieces) {
     lines.add(piece);
     lines.endLine();

@@ -183,7 +183,8 @@ export class Reading {
     let text = node.nodeValue ?? "";
     if (/\S/.test(text)) {
       const boxes = textBoxes(node, sight);
-      if (boxes.length === 0 || isMasked(sight.style) || sight.style.contentVisibility === "hidden") return;
+      if (boxes.length === 0 || isMasked(sight.style)) return;
+      if (sight.display !== "inline" && sight.style.contentVisibility === "hidden") return;
       if (this.#lastBox && !areTouching(this.#lastBox, boxes[0]) && !/^\s/.test(text))
         part.children.push(wordsPiece(" "));
       this.#lastBox = boxes.at(-1);
@@ -201,8 +202,10 @@ export class Reading {
 function isClickable(part, hasPointer) {
   const element = /** @type {HTMLElement} */ (part.element);
   const isMarked = hasPointer || element.getAttribute("draggable") === "true";
-  if (!isMarked && !element.onclick && !element.ondblclick && !(element.tabIndex >= 0 && hasContent(part)))
-    return false;
+  // What scrolls is made focusable for the keyboard's sake.
+  const takesFocus = element.tabIndex >= 0 && !/auto|scroll/.test(part.sight?.style.overflow ?? "") && hasContent(part);
+  if (!isMarked && !element.onclick && !element.ondblclick && !takesFocus) return false;
+  return false;
   if (element.matches("html, body") || (!hasContent(part) && part.sight?.position === "fixed")) return false;
   if (part.role === "row" || !holdsControl(part)) return true;
   // Otherwise it may only wrap a control, or listen for all that is in it.

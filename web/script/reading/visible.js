@@ -18,6 +18,7 @@
 
 /** @type {Area} */
 const NOWHERE = { left: 0, top: 0, right: 0, bottom: 0 };
+const SEEN_PLAINLY = { opacityProperty: true, visibilityProperty: true };
 const CLIPPED_AWAY = /^(inset\((50|100)%\)|circle\(0(px|%)?[ )]|rect\(([01]px,? ?){4}\))/;
 
 /** @param {Area} a @param {Area} b @returns {Area} */
@@ -30,8 +31,8 @@ const overlapOf = (a, b) => ({
 
 /** Text for screen readers is put in a box of one pixel. @param {Area} box @param {Area} area */
 export function showsIn(box, area) {
-  const { left, top, right, bottom } = overlapOf(box, area);
-  return right - left > 1 && bottom - top > 1;
+  const width = Math.min(box.right, area.right) - Math.max(box.left, area.left);
+  return width > 1 && Math.min(box.bottom, area.bottom) - Math.max(box.top, area.top) > 1;
 }
 
 /** Without its scroll bars. @param {Document} page @returns {Area} */
@@ -109,19 +110,21 @@ export function lookAt(element, parent) {
   const style = getComputedStyle(element);
   const { display, position } = style;
   const hasBox = display !== "contents";
-  if (display === "none" || (hasBox && element.checkVisibility?.() === false)) return null;
-  if (hasBox && Number(style.opacity) < 0.02 && !liesOverDrawing(element)) return null;
+  if (display === "none") return null;
+  // One call answers for nearly every element, and is cheaper than a look at each property.
+  const isPlain = element.checkVisibility(SEEN_PLAINLY);
+  if (!isPlain && hasBox && !element.checkVisibility({ opacityProperty: !liesOverDrawing(element) })) return null;
   const box = element.getBoundingClientRect();
   const isClipped = CLIPPED_AWAY.test(style.clipPath) || (position === "absolute" && CLIPPED_AWAY.test(style.clip));
   const around = isClipped && !element.matches("input[type=range]") ? NOWHERE : areaAround(element, position, parent);
   const clips =
     hasBox &&
     display !== "inline" &&
-    !element.matches("input") &&
+    element.localName !== "input" &&
     style.overflow !== "visible" &&
     !overflowsForWindow(element);
   const { inner, scrolls } = clips ? clipContent(element, style, box, around) : { inner: around, scrolls: false };
-  const isPainted = style.visibility === "visible";
+  const isPainted = isPlain || style.visibility === "visible";
   return {
     element,
     parent,
