@@ -104,8 +104,23 @@ test("the answer has the window's size, and what overflows it", async () => {
   assert.match(await text(), /^Window: 1280x720\nOrders$/m);
   await show(html, { width: 375, height: 667 });
   assert.match(await text(), /^Window: 375x667\. The page is 685 px wide.*\nOverflows the window: \[div\.wide "Orders" @\w+\], 677 px wide from x=8\nOrders$/m);
+  await show(`<style>body { overflow-x: hidden }</style>${html}`, { width: 375, height: 667 });
+  assert.match(await text(), /^Overflows the window: \[div\.wide/m);
   await show(`<p>${"w".repeat(80)}`, { width: 375, height: 667 });
   assert.match(await text(), /^Overflows the window: \[p "www/m);
+});
+
+test("a dev toolbar is left out, but for its error dialog", async () => {
+  // This is how Next.js mounts its overlay.
+  await show("<h1>Healthy</h1>");
+  await page.evaluate(() => {
+    const holder = Object.assign(document.createElement("script"), { style: "display: block; position: absolute" });
+    globalThis.tools = document.body.appendChild(holder).appendChild(document.createElement("nextjs-portal")).attachShadow({ mode: "open" });
+    globalThis.tools.innerHTML = `<button style="position: fixed; bottom: 0">Dev Tools</button>`;
+  });
+  assert.deepEqual(await lines(), ["# Healthy"]);
+  await page.evaluate(`tools.innerHTML += '<div style="position: fixed; inset: 0"><div role="dialog" aria-modal="true" aria-label="Build Error">Expected a tag</div></div>'`);
+  assert.deepEqual(await lines(), [`[dialog "Build Error"] Expected a tag`, BLOCKS, "# Healthy"]);
 });
 
 test("a reference lasts as long as its element, and is stale after that or a reload", async () => {

@@ -12,22 +12,24 @@ const MAX_OVERFLOWING = 5;
  * The outermost parts that cross the window's edge, each with its width. What scrolls by itself is meant to be wide.
  * @param {Part} part
  * @param {number} edge
+ * @param {boolean} isPageWider
  * @returns {{part: Part, width: number}[]}
  */
-function overflowingIn(part, edge) {
+function overflowingIn(part, edge, isPageWider) {
   const { sight, element } = part;
   if (!sight) return [];
+  const inChildren = () =>
+    part.children.flatMap((child) => (child.kind === "part" ? overflowingIn(child, edge, isPageWider) : []));
+  // In a page that fits, only what is cut off can cross the edge.
+  if (!isPageWider && sight.around.right === Infinity && sight.inner === sight.around)
+    return part.role === "frame" ? [] : inChildren();
   const { left, right, width } = sight.box;
   if (part.children.length === 0 && right <= edge && left >= 0) return [];
   const isRightToLeft = left < -1 && sight.style.direction === "rtl";
   if (sight.isShown && (right > edge + 1 || isRightToLeft)) return [{ part, width }];
-  const isContained =
-    sight.inner !== sight.parent?.inner &&
-    sight.parent &&
-    (sight.inner.right === Infinity || sight.inner.right < edge - 1);
-  if (part.role === "frame" || (isContained && sight.style.overflowX !== "visible" && element !== document.body))
-    return [];
-  const found = part.children.flatMap((child) => (child.kind === "part" ? overflowingIn(child, edge) : []));
+  const isContained = sight.inner !== sight.around && (sight.inner.right === Infinity || sight.inner.right < edge - 1);
+  if (part.role === "frame" || isContained) return [];
+  const found = inChildren();
   // A long word leaves its element's box as it is.
   const mayHoldWord =
     found.length === 0 &&
@@ -41,7 +43,7 @@ export function windowLines(root) {
   const edge = windowArea(document).right;
   const { scrollWidth } = document.scrollingElement ?? document.documentElement;
   const wider = scrollWidth > edge + 1 ? `. The page is ${scrollWidth} px wide, and scrolls sideways.` : "";
-  const found = root ? overflowingIn(root, edge) : [];
+  const found = root ? overflowingIn(root, edge, !!wider) : [];
   const lines = found.slice(0, MAX_OVERFLOWING).map(({ part, width }) => {
     const { localName, id, classList } = part.element;
     const selector = clip(squeeze(localName + (id ? `#${id}` : classList[0] ? `.${classList[0]}` : "")), 60);

@@ -68,10 +68,14 @@ function hitsIn(area) {
   });
 }
 
+/** What is fixed behind its siblings is a background. @param {Part} part */
+const isLayer = (part) =>
+  isDialog(part) || (part.sight?.position === "fixed" && !(Number(part.sight.style.zIndex) < 0));
+
 /** @param {Part} part */
 function coversWindow({ sight }) {
   const { right, bottom } = windowArea(document);
-  if (sight?.position !== "fixed" || Number(sight.style.zIndex) < 0) return false;
+  if (sight?.position !== "fixed") return false;
   return sight.box.left <= 1 && sight.box.top <= 1 && sight.box.right >= right - 20 && sight.box.bottom >= bottom - 20;
 }
 
@@ -90,9 +94,7 @@ const withoutParts = (part, taken) => ({
  * @returns {{usable: Part[], blocked?: Part}}
  */
 export function splitByLayer(root) {
-  const layers = partsIn(root).filter(
-    (part) => part.element.ownerDocument === document && (isDialog(part) || part.sight?.position === "fixed"),
-  );
+  const layers = partsIn(root).filter((part) => part.element.ownerDocument === document && isLayer(part));
   const layerElements = new Set(layers.map(({ element }) => element));
   /** @param {Element | null} hit */
   const layerAt = (hit) => {

@@ -111,7 +111,7 @@ export class Reading {
       watchPasswords(framed);
       this.#readChild(part, framed.documentElement, null, depth, false, "");
     }
-    if (!sight.isShown && tag !== "br" && !CELL_ROLES.has(part.role) && !part.children.some(hasContent)) return null;
+    if (!part.children.some(hasContent) && tag !== "br" && !CELL_ROLES.has(part.role) && !sight.isShown) return null;
 
     if (tag === "label") this.#standInForHidden(part, sight);
     else if (!isControl(part) && isClickable(part, cursor === "pointer" && outerCursor !== "pointer")) {
@@ -153,8 +153,9 @@ export class Reading {
       } else if (node.nodeType === Node.TEXT_NODE && !isFolded) this.#readWords(part, node, sight, isStruck);
     }
     // Asking for generated text is slow, and it is nearly always on an element that holds no other.
-    if (hasElements || !sight.isShown) return;
+    if (hasElements) return;
     const [before, after] = [generatedText(element, "::before"), generatedText(element, "::after")];
+    if (!(before || after) || !sight.isShown) return;
     if (before) part.children.unshift(wordsPiece(` ${before}`));
     if (after) part.children.push(wordsPiece(`${after} `));
   }
@@ -205,7 +206,6 @@ function isClickable(part, hasPointer) {
   // What scrolls is made focusable for the keyboard's sake.
   const takesFocus = element.tabIndex >= 0 && !/auto|scroll/.test(part.sight?.style.overflow ?? "") && hasContent(part);
   if (!isMarked && !element.onclick && !element.ondblclick && !takesFocus) return false;
-  return false;
   if (element.matches("html, body") || (!hasContent(part) && part.sight?.position === "fixed")) return false;
   if (part.role === "row" || !holdsControl(part)) return true;
   // Otherwise it may only wrap a control, or listen for all that is in it.

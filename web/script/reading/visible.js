@@ -1,20 +1,6 @@
 // What a person can see or scroll to, through open shadow roots, slots and same-origin frames.
 
-/**
- * @typedef {{left: number, top: number, right: number, bottom: number}} Area In the coordinates of a frame's window.
- *
- * @typedef {object} Sight How one element is laid out.
- * @property {Element} element
- * @property {Sight | null} parent Within the same document.
- * @property {CSSStyleDeclaration} style
- * @property {string} display
- * @property {string} position
- * @property {DOMRect} box
- * @property {Area} inner Where its content can be seen or scrolled to.
- * @property {boolean} scrolls Whether it has more content than it shows, and a person can scroll it.
- * @property {boolean} isPainted Whether its own text is drawn.
- * @property {boolean} isShown Whether its own box is seen. Its children may be seen even if not.
- */
+/** @typedef {{left: number, top: number, right: number, bottom: number}} Area In the coordinates of a frame's window. */
 
 /** @type {Area} */
 const NOWHERE = { left: 0, top: 0, right: 0, bottom: 0 };
@@ -100,6 +86,49 @@ function clipContent(element, { overflowX, overflowY }, box, around) {
 const liesOverDrawing = (element) =>
   element.matches("input:is([type=checkbox], [type=radio], [type=range], [type=file]):not([aria-hidden=true])");
 
+/** How one element is laid out. */
+export class Sight {
+  /** Whether it has more content than it shows, and a person can scroll it. */
+  scrolls = false;
+  /** @type {DOMRect | undefined} */
+  #box;
+
+  /**
+   * @param {Element} element
+   * @param {Sight | null} parent Within the same document.
+   * @param {boolean} isPainted Whether its own box and text are drawn.
+   */
+  constructor(element, parent, isPainted) {
+    const style = getComputedStyle(element);
+    this.element = element;
+    this.parent = parent;
+    this.isPainted = isPainted;
+    this.style = style;
+    this.display = style.display;
+    this.position = style.position;
+    const isClipped =
+      CLIPPED_AWAY.test(style.clipPath) || (this.position === "absolute" && CLIPPED_AWAY.test(style.clip));
+    /** Where it can be seen or scrolled to. @type {Area} */
+    this.around =
+      isClipped && !element.matches("input[type=range]") ? NOWHERE : areaAround(element, this.position, parent);
+    /** The same for its content. @type {Area} */
+    this.inner = this.around;
+    const mayClip = this.display !== "contents" && this.display !== "inline" && element.localName !== "input";
+    if (mayClip && style.overflow !== "visible" && !overflowsForWindow(element))
+      Object.assign(this, clipContent(element, style, this.box, this.around));
+  }
+
+  /** Measuring is slow, and most elements need none. */
+  get box() {
+    return (this.#box ??= this.element.getBoundingClientRect());
+  }
+
+  /** Whether its own box is seen. Its children may be seen even if not. */
+  get isShown() {
+    return this.isPainted && showsIn(this.box, this.around);
+  }
+}
+
 /**
  * Null if nothing in the element can be seen.
  * @param {Element} element
@@ -107,36 +136,11 @@ const liesOverDrawing = (element) =>
  * @returns {Sight | null}
  */
 export function lookAt(element, parent) {
-  const style = getComputedStyle(element);
-  const { display, position } = style;
-  const hasBox = display !== "contents";
-  if (display === "none") return null;
   // One call answers for nearly every element, and is cheaper than a look at each property.
-  const isPlain = element.checkVisibility(SEEN_PLAINLY);
-  if (!isPlain && hasBox && !element.checkVisibility({ opacityProperty: !liesOverDrawing(element) })) return null;
-  const box = element.getBoundingClientRect();
-  const isClipped = CLIPPED_AWAY.test(style.clipPath) || (position === "absolute" && CLIPPED_AWAY.test(style.clip));
-  const around = isClipped && !element.matches("input[type=range]") ? NOWHERE : areaAround(element, position, parent);
-  const clips =
-    hasBox &&
-    display !== "inline" &&
-    element.localName !== "input" &&
-    style.overflow !== "visible" &&
-    !overflowsForWindow(element);
-  const { inner, scrolls } = clips ? clipContent(element, style, box, around) : { inner: around, scrolls: false };
-  const isPainted = isPlain || style.visibility === "visible";
-  return {
-    element,
-    parent,
-    style,
-    display,
-    position,
-    box,
-    inner,
-    scrolls,
-    isPainted,
-    isShown: isPainted && showsIn(box, around),
-  };
+  if (element.checkVisibility(SEEN_PLAINLY)) return new Sight(element, parent, true);
+  const { display, visibility } = getComputedStyle(element);
+  const mayShow = display === "contents" || element.checkVisibility({ opacityProperty: !liesOverDrawing(element) });
+  return mayShow ? new Sight(element, parent, visibility === "visible") : null;
 }
 
 /** The element that it is laid out in, within its document. @param {Element} element @returns {Element | null} */
