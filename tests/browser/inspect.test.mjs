@@ -219,6 +219,18 @@ test("nothing is recorded until a page asks, and then the tools stay through set
   );
 });
 
+test("page_text names its tab, and knows a password that was shown before the page asked for it", async (t) => {
+  const world = await openWorld(t);
+  const agent = await world.agent();
+  const page = await world.open(`${world.script}<input id="word" type="password" value="geheim">`);
+  await page.evaluate(`word.type = "text"`);
+  await page.evaluate("tab = tabmux.connect({ inspect: true })");
+  await agent.awaitTool("page_text");
+  const answer = await agent.call("page_text");
+  assert.equal(answer.split("\n")[0], `From tab ${await page.evaluate("tab.state.client")} at ${world.origin}.`);
+  assert.match(answer, /^\[textbox value=\(hidden\) @\w+\]$/m);
+});
+
 test("connectWebMcp() with inspect needs no tool of the page's", async (t) => {
   const world = await openWorld(t);
   const agent = await world.agent();

@@ -24,6 +24,7 @@ test("the outline has the text and the controls, through shadow roots and frames
     <p><input id="c" type="checkbox" checked hidden><label for="c">Styled</label>
     <p><textarea placeholder="Notes">hi</textarea><input type="submit" value="Save">
     <div role="switch" aria-checked="false">Dark</div><div style="cursor: pointer"><b>Card</b></div><div onclick=";">Handler</div>
+    <a href="/tea"><h3>Tea</h3><p>Green</p></a>
     <div><template shadowrootmode="open"><h2>Shadow <slot></slot></h2><style>p {}</style></template>slotted<i slot="none">no</i></div>
     <div style="display: contents"><pre>a\nb</pre></div>
     <iframe title="Inner" srcdoc="<p>framed"></iframe><iframe title="Pay" src="${elsewhere}/pay"></iframe>`), [
@@ -40,6 +41,9 @@ test("the outline has the text and the controls, through shadow roots and frames
     `[switch "Dark" unchecked]`,
     `[clickable "Card"]`,
     `[clickable "Handler"]`,
+    "[link /tea]",
+    "### Tea",
+    "Green",
     "## Shadow slotted",
     "a",
     "b",
@@ -96,6 +100,10 @@ test("what blocks the page comes first, whether or not it says that it does", as
   for (const harmless of ["<dialog open>Hi</dialog>", `<div style="position: fixed; inset: 0; pointer-events: none">Hi</div>`]) {
     assert(!(await linesOf(`${rows}</p>${harmless}`)).includes(BLOCKS));
   }
+});
+
+test("a background that fills the window blocks nothing", async () => {
+  assert.deepEqual(await linesOf(`<canvas style="position: fixed; inset: 0; width: 100%; height: 100%"></canvas><p style="position: relative">Hi`), ["[canvas]", "Hi"]);
 });
 
 test("the answer has the window's size, and what overflows it", async () => {

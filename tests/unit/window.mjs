@@ -11,7 +11,7 @@ export function openWindow(t) {
   Object.assign(globalThis, {
     window: globalThis,
     top: globalThis,
-    document: { title: "Title" },
+    document: Object.assign(new EventTarget(), { title: "Title" }),
     location: new URL("http://localhost:5173/"),
     navigation: Object.assign(new EventTarget(), { currentEntry: {} }),
     Element: class {},

@@ -4,6 +4,7 @@
 import { startInspecting } from "../script/inspect/inspect.js";
 import { PRESENCE_EVENT, ownPresence } from "../script/connection/presence.js";
 import { eraseRecording, openRecording } from "../script/recording/recorder.js";
+import { watchPasswords } from "../script/reading/passwords.js";
 import { outcomeOf } from "../script/values/results.js";
 import { definitionOf } from "../script/util.js";
 import { awaitToolsDue, collectWebMcp } from "../script/webmcp/webmcp.js";
@@ -60,6 +61,7 @@ function startPage() {
   });
   addEventListener(PRESENCE_EVENT, () => queueMicrotask(announce));
 
+  watchPasswords();
   providePolyfill();
   collectWebMcp({ name: "extension", port: 0 }, false, (tools) => {
     own = tools ?? [];

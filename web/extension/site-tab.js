@@ -185,6 +185,7 @@ export class SiteTab {
   /** Stands for the calls that the relay keeps. */
   #remoteCalls() {
     return {
+      client: "",
       /** @param {string} id @param {WireCall} [call] */
       report: (id, call) => {
         if (!call) this.#post({ order: "report", values: [id] });

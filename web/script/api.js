@@ -16,6 +16,7 @@
  * @property {AbortSignal} signal Aborted when the agent cancels.
  * @property {(progress: number, total?: number, message?: string) => void} progress Each report must be higher.
  * @property {Session} session Who is calling.
+ * @property {string} [client] The id that agents know this tab by.
  *
  * @typedef {object} Tool
  * @property {string} name

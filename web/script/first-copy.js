@@ -4,6 +4,7 @@
 /** @import { Options, Tabmux } from "./api.js" */
 /** @import { LinkTo } from "./wire.js" */
 import { PageTabs } from "./connection/page.js";
+import { watchPasswords } from "./reading/passwords.js";
 import { connectWebMcp, offerFromTag } from "./tag.js";
 
 const FIRST_COPY = Symbol.for("tabmux");
@@ -27,7 +28,10 @@ export function firstCopy(linkTo) {
     };
     Reflect.set(globalThis, FIRST_COPY, copy);
     // A bundle may also be loaded on a server.
-    if (typeof document === "object") page.follow();
+    if (typeof document === "object") {
+      page.follow();
+      watchPasswords();
+    }
   }
   return Reflect.get(globalThis, FIRST_COPY);
 }

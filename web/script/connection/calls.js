@@ -27,6 +27,8 @@ export function callsFor(findTool, send, describe = outcomeOf) {
     open.delete(id);
   };
   const calls = {
+    /** The id that agents know the tab by. */
+    client: "",
     cancel,
     cancelAll: () => [...open.keys()].forEach(cancel),
     /** Says what has become of a call, or takes it on if it is new. @param {string} id @param {Call} [call] */
@@ -51,7 +53,7 @@ export function callsFor(findTool, send, describe = outcomeOf) {
       const execute = () => {
         const tool = findTool(name);
         if (!tool) throw new Error("The page has just withdrawn this tool.");
-        return tool.execute(args, /** @type {CallContext} */ ({ signal, progress, session }));
+        return tool.execute(args, /** @type {CallContext} */ ({ signal, progress, session, client: calls.client }));
       };
       const outcome = await describe(id, execute);
       if (signal.aborted) return;

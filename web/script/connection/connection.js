@@ -328,6 +328,7 @@ export class Connection {
       if (!this.#warned.includes(line)) logOwnLine("warn", line);
     }
     this.#warned = lines.join();
+    this.#calls.client = client;
     this.#setState("connected", { client, claim });
   }
 

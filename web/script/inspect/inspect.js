@@ -19,10 +19,10 @@ function refuseUnknown({ name, inputSchema }, args) {
   throw new Error(`${name} has no argument ${JSON.stringify(unknown)}. It takes ${known.join(", ")}.`);
 }
 
-/** It stands outside the fence, so it holds nothing that the page's content can choose. */
-function tabLine() {
+/** It stands outside the fence, so it holds nothing that the page's content can choose. @param {string} [client] */
+function tabLine(client) {
   const hidden = document.hidden ? " It is hidden, so its app may be stalled." : "";
-  return `From the tab at ${location.origin}.${hidden}`;
+  return `From ${client ? `tab ${client}` : "the tab"} at ${location.origin}.${hidden}`;
 }
 
 /**
@@ -36,7 +36,7 @@ function asInspecting(tool) {
     async execute(args, context) {
       refuseUnknown(tool, args ?? {});
       const answer = await tool.execute(args ?? {}, context);
-      return `${tabLine()}\n${answer}`;
+      return `${tabLine(context?.client)}\n${answer}`;
     },
   };
 }

@@ -77,7 +77,7 @@ export class Names {
     const from = (sources) => {
       const textOf = (/** @type {Element} */ source) =>
         source.getAttribute("aria-label") ||
-        (FIELD_ROLES.has(roleOf(source)) ? "" : contentText(source, source.checkVisibility?.() === false));
+        (FIELD_ROLES.has(roleOf(source)) ? "" : contentText(source, source.checkVisibility() === false));
       const name = sources.length > 0 && squeeze(sources.map(textOf).join(" "));
       return name ? { name, sources } : undefined;
     };

@@ -58,7 +58,7 @@ export function wasEverPassword(field) {
   const replaces = (/** @type {HTMLInputElement} */ old) =>
     old.value &&
     old.value === field.value &&
-    !old.checkVisibility?.() &&
+    !old.checkVisibility() &&
     (!old.name || !field.name || old.name === field.name);
   if (field.type === "password" || isMasked(getComputedStyle(field)) || [...recentPasswords].some(replaces))
     oncePasswords.add(field);

@@ -4,7 +4,7 @@
 /** @import { Area } from "./visible.js" */
 import { MAX_NAME } from "./names.js";
 import { hasContent, isControl, partsIn } from "./tree.js";
-import { layoutParent, windowArea } from "./visible.js";
+import { layoutParent, showsIn, windowArea } from "./visible.js";
 
 const DEV_TOOLBARS =
   "nextjs-portal, astro-dev-toolbar, vercel-live-feedback, #nuxt-devtools-container, #__vue-devtools-container__, " +
@@ -79,6 +79,19 @@ function coversWindow({ sight }) {
   return sight.box.left <= 1 && sight.box.top <= 1 && sight.box.right >= right - 20 && sight.box.bottom >= bottom - 20;
 }
 
+/** The boxes of the first few texts and controls that are in the window. @param {Part} root */
+function firstInWindow(root) {
+  const view = windowArea(document);
+  const boxes = [];
+  for (const part of partsIn(root)) {
+    const isContent = isControl(part) || part.children.some((child) => child.kind === "words" && hasContent(child));
+    if (isContent && part.sight && part.element.ownerDocument === document && showsIn(part.sight.box, view))
+      boxes.push(part.sight.box);
+    if (boxes.length === 5) break;
+  }
+  return boxes;
+}
+
 /** @param {Part} part @param {Set<Piece>} taken @returns {Part} */
 const withoutParts = (part, taken) => ({
   ...part,
@@ -104,12 +117,16 @@ export function splitByLayer(root) {
   const onTop = layers.filter(
     ({ element, sight }) => sight && hitsIn(sight.box).some((hit) => layerAt(hit) === element),
   );
-  const blocks = (/** @type {Part} */ part) => coversWindow(part) || part.element.matches(":modal, [aria-modal=true]");
+  // What covers the window may also be a background, with the page's content on top of it.
+  const isPageReached = () =>
+    firstInWindow(withoutParts(root, new Set(layers))).some((box) => !layerAt(hitsIn(box)[0]));
+  const blocks = (/** @type {Part} */ part) =>
+    part.element.matches(":modal, [aria-modal=true]") || (coversWindow(part) && !isPageReached());
   const isPageOff = document.body && getComputedStyle(document.body).pointerEvents === "none";
   if (!isPageOff && !onTop.some(blocks)) return { usable: [root] };
 
   const nested = new Set(onTop.flatMap((part) => partsIn(part).slice(1)));
-  const rank = (/** @type {Part} */ part) => Number(partsIn(part).some(isDialog) || blocks(part));
+  const rank = (/** @type {Part} */ part) => Number(partsIn(part).some(isDialog) || coversWindow(part));
   const usable = onTop.filter((part) => !nested.has(part) && hasContent(part)).sort((a, b) => rank(b) - rank(a));
   const blocked = withoutParts(root, new Set(usable));
   return hasContent(blocked) ? { usable, blocked } : { usable: [root] };

@@ -156,8 +156,9 @@ class Lines {
     const letters = (/** @type {string} */ text) => text.replace(/[^\p{L}\p{N}]/gu, "").toLowerCase();
     const text = part.children.length > 0 ? squeeze(plainTextOf(part)) : "";
     const isOwnName = part.sources[0] === part.element;
+    const hasStructure = holdsControl(part) || partsIn(part).some(({ role }) => role === "heading" || role === "row");
     const isWhole =
-      !holdsControl(part) &&
+      !hasStructure &&
       (!text || (part.name.length <= MAX_NAME && !holdsStruck(part) && letters(part.name).includes(letters(text))));
     // The browser joins texts that are apart on the screen, such as a label and its count.
     const name =

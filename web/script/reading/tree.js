@@ -176,7 +176,7 @@ export class Reading {
     const sight = lookAt(element, parentSight);
     const part = sight && this.#readPart(sight, depth + 1, isStruck, cursor);
     if (part) parent.children.push(part);
-    else if (parent.role === "row" && element.checkVisibility?.()) parent.children.push(newPart(element, null, "cell"));
+    else if (parent.role === "row" && element.checkVisibility()) parent.children.push(newPart(element, null, "cell"));
   }
 
   /** Texts are one word only if they touch on the screen. @param {Part} part @param {Node} node @param {Sight} sight @param {boolean} isStruck */
@@ -206,7 +206,10 @@ function isClickable(part, hasPointer) {
   // What scrolls is made focusable for the keyboard's sake.
   const takesFocus = element.tabIndex >= 0 && !/auto|scroll/.test(part.sight?.style.overflow ?? "") && hasContent(part);
   if (!isMarked && !element.onclick && !element.ondblclick && !takesFocus) return false;
-  if (element.matches("html, body") || (!hasContent(part) && part.sight?.position === "fixed")) return false;
+  // React also leaves an `onclick` on the element that it renders into.
+  const isRoot =
+    element.matches("html, body") || Object.keys(element).some((key) => key.startsWith("__reactContainer"));
+  if (isRoot || (!hasContent(part) && part.sight?.position === "fixed")) return false;
   if (part.role === "row" || !holdsControl(part)) return true;
   // Otherwise it may only wrap a control, or listen for all that is in it.
   /** @type {(piece: Piece) => boolean} */
