@@ -10,14 +10,30 @@ import { openModules } from "./modules.mjs";
 
 const FIXTURES = path.join(import.meta.dirname, "components");
 const BLOCKS = "(That blocks the rest of the page, which follows.)";
-const CONTROLS = /^(button|link|checkbox|radio|switch|tab|option|menuitem|textbox|searchbox|combobox|slider|spinbutton|progressbar)$/;
-const STATES = ["checked", "unchecked", "mixed", "expanded", "collapsed", "selected", "pressed", "disabled", "required", "invalid"];
+const CONTROLS =
+  /^(button|link|checkbox|radio|switch|tab|option|menuitem|textbox|searchbox|combobox|slider|spinbutton|progressbar)$/;
+const STATES = [
+  "checked",
+  "unchecked",
+  "mixed",
+  "expanded",
+  "collapsed",
+  "selected",
+  "pressed",
+  "disabled",
+  "required",
+  "invalid",
+];
 
 const site = await openModules();
 const { page } = site;
 test.after(site.close);
 const input = path.join(FIXTURES, "app.jsx");
-const bundle = await build({ configFile: false, logLevel: "silent", build: { write: false, minify: false, rollupOptions: { input } } });
+const bundle = await build({
+  configFile: false,
+  logLevel: "silent",
+  build: { write: false, minify: false, rollupOptions: { input } },
+});
 site.files.set("/app.js", bundle.output[0].code);
 site.files.set("/app", `<!doctype html><main></main><script type="module" src="/app.js"></script>`);
 
@@ -33,7 +49,9 @@ async function usableLines(awaited) {
 function controlsIn(lines) {
   const brackets = lines.join("\n").matchAll(/\[(\w+)(?: "([^"]*)")?([^\]]*)\]/g);
   const controls = [...brackets].filter(([, role]) => CONTROLS.test(role));
-  return controls.map(([, role, name = "", rest]) => [role, name, ...STATES.filter((state) => rest.split(" ").includes(state))].join(" "));
+  return controls.map(([, role, name = "", rest]) =>
+    [role, name, ...STATES.filter((state) => rest.split(" ").includes(state))].join(" "),
+  );
 }
 
 async function chromiumsControls() {
@@ -42,14 +60,20 @@ async function chromiumsControls() {
   await session.detach();
   // A closed select's options are written within the select.
   const inSelects = nodes.filter(({ role }) => role?.value === "MenuListPopup").flatMap(({ childIds }) => childIds);
-  const controls = nodes.filter(({ ignored, role, nodeId }) => !ignored && CONTROLS.test(role.value) && !inSelects.includes(nodeId));
+  const controls = nodes.filter(
+    ({ ignored, role, nodeId }) => !ignored && CONTROLS.test(role.value) && !inSelects.includes(nodeId),
+  );
   return controls.map(({ role, name, properties, childIds }) => {
     const isSelect = nodes.some(({ nodeId, role }) => childIds.includes(nodeId) && role?.value === "MenuListPopup");
     const words = properties.map(({ name, value: { value } }) => {
       const opposite = { checked: "unchecked", expanded: !isSelect && "collapsed" }[name];
       return value === "mixed" ? value : String(value) === "false" ? opposite : name;
     });
-    return [role.value, name.value.replace(/\s+/g, " ").trim(), ...STATES.filter((state) => words.includes(state))].join(" ");
+    return [
+      role.value,
+      name.value.replace(/\s+/g, " ").trim(),
+      ...STATES.filter((state) => words.includes(state)),
+    ].join(" ");
   });
 }
 
@@ -85,7 +109,12 @@ test("Radix's controls, menu and dialog read as Chromium has them", async () => 
   await site.visit(`${site.origin}/app?radix`);
   await assertAsChromium(await usableLines("text=Edit"));
   await page.click("text=More");
-  assert.deepEqual(await usableLines("text=Copy"), [`[menu "More"]`, `  [menuitem "Copy"]`, `  [menuitem "Paste" disabled]`, BLOCKS]);
+  assert.deepEqual(await usableLines("text=Copy"), [
+    `[menu "More"]`,
+    `  [menuitem "Copy"]`,
+    `  [menuitem "Paste" disabled]`,
+    BLOCKS,
+  ]);
   await page.keyboard.press("Escape");
   await page.click("text=Edit");
   const dialog = await usableLines("text=Close");
@@ -102,14 +131,28 @@ test("Bootstrap's controls, dropdown and modal read as Chromium has them", async
   await assertAsChromium(await usableLines("text=Copy"));
   await page.keyboard.press("Escape");
   await page.click("text=Edit");
-  assert.deepEqual(await usableLines("text=Sure?"), [`[dialog "Profile"]`, `  ##### Profile`, `  [button "Close"]`, "  Sure?", BLOCKS]);
+  assert.deepEqual(await usableLines("text=Sure?"), [
+    `[dialog "Profile"]`,
+    `  ##### Profile`,
+    `  [button "Close"]`,
+    "  Sure?",
+    BLOCKS,
+  ]);
 });
 
 test("Vite's error overlay comes before the old page", async (t) => {
   const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "tabmux-")));
-  fs.writeFileSync(path.join(root, "index.html"), `<!doctype html><h1>Healthy</h1><script type="module" src="/main.js"></script>`);
+  fs.writeFileSync(
+    path.join(root, "index.html"),
+    `<!doctype html><h1>Healthy</h1><script type="module" src="/main.js"></script>`,
+  );
   fs.writeFileSync(path.join(root, "main.js"), `import "./missing.js";`);
-  const server = await createServer({ root, configFile: false, logLevel: "silent", server: { host: "127.0.0.1", port: 0 } });
+  const server = await createServer({
+    root,
+    configFile: false,
+    logLevel: "silent",
+    server: { host: "127.0.0.1", port: 0 },
+  });
   t.after(() => server.close().then(() => fs.rmSync(root, { recursive: true })));
   await site.visit((await server.listen()).resolvedUrls.local[0]);
   const overlay = await usableLines("vite-error-overlay .message");

@@ -1,4 +1,4 @@
-// Makes what a page holds fit for an agent to read: short, without queries, and marked as untrusted.
+// Makes what a page holds fit for an agent to read: short, and marked as untrusted.
 
 /**
  * The most that one call gives of the page's content, in bytes of UTF-8. Codex cuts the middle out of an answer of
@@ -15,22 +15,6 @@ export const byteLength = (text) => new TextEncoder().encode(text).length;
  */
 export function clip(text, most) {
   return text.length > most ? `${text.slice(0, most)}...` : text;
-}
-
-/**
- * An address without its query, fragment and login, which is where tokens travel. A hash router's path stays.
- * @param {string} address
- */
-export function bareUrl(address) {
-  try {
-    const url = new URL(address, document.baseURI);
-    if (["data:", "javascript:"].includes(url.protocol)) return `${url.protocol}...`;
-    url.hash = url.hash.match(/^#!?\/[^?=&]*(?=\?|$)/)?.[0] ?? "";
-    url.search = url.username = url.password = "";
-    return clip(url.href, 300);
-  } catch {
-    return "(not a URL)";
-  }
 }
 
 /**
