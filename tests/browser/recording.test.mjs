@@ -32,31 +32,39 @@ async function visit(t, origin) {
   const page = await context.newPage();
   t.after(() => page.close());
   await page.goto(origin);
-  const call = (name, args = {}) => page.evaluate(([name, args]) => tools.find((tool) => tool.name === name).execute(args), [name, args]);
+  const call = (name, args = {}) =>
+    page.evaluate(([name, args]) => tools.find((tool) => tool.name === name).execute(args), [name, args]);
   /** The lines inside the fence, without times or the origin. */
   const read = async (...args) => {
     const content = (await call(...args)).match(/^<(untrusted-\w+)>\n(.*)\n<\/\1>$/ms)?.[2] ?? "";
-    return content.replaceAll(origin, "").replace(/\b\d+\.\ds |, \d+ ms/g, "").split("\n").filter(Boolean);
+    return content
+      .replaceAll(origin, "")
+      .replace(/\b\d+\.\ds |, \d+ ms/g, "")
+      .split("\n")
+      .filter(Boolean);
   };
   return { page, call, read, origin };
 }
 
 async function openSite(t, routes = {}, headers = {}) {
   const asked = [];
-  const server = http.createServer((request, response) => serveScript(request, response, () => {
-    const route = routes[request.url.split("?")[0]];
-    asked.push(request.url);
-    if (route) route(response, request);
-    else if (request.url === "/") response.writeHead(200, { "content-type": "text/html", ...headers }).end(START);
-    else response.writeHead(404).end();
-  }));
+  const server = http.createServer((request, response) =>
+    serveScript(request, response, () => {
+      const route = routes[request.url.split("?")[0]];
+      asked.push(request.url);
+      if (route) route(response, request);
+      else if (request.url === "/") response.writeHead(200, { "content-type": "text/html", ...headers }).end(START);
+      else response.writeHead(404).end();
+    }),
+  );
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.after(() => server.close().closeAllConnections());
   return { asked, ...(await visit(t, `http://127.0.0.1:${server.address().port}`)) };
 }
 
 const API = {
-  "/ok": (response) => response.writeHead(200, { ...JSON_TYPE, "x-total": "7" }).end(`{"access_token":"abc","name":"Ann"}`),
+  "/ok": (response) =>
+    response.writeHead(200, { ...JSON_TYPE, "x-total": "7" }).end(`{"access_token":"abc","name":"Ann"}`),
   "/echo": (response, request) => request.pipe(response.writeHead(200)),
   "/bad": (response) => response.writeHead(422, JSON_TYPE).end(`{"detail":"limit is over 100","input":"hunter22"}`),
   "/big": (response) => response.writeHead(500).end("語\n".repeat(1e5)),
@@ -99,7 +107,10 @@ test("id gives one request's headers and bodies, within the bound", async (t) =>
     await fetch("/big", { method: "POST", body: "語".repeat(1e5) });
   });
   const one = (await read("page_network", { id: 1 })).join("\n");
-  assert.match(one, /authorization: \(hidden\)\n {2}x-trace: t1\n.*x-total: 7\nResponse body:\n {2}\{"access_token":"\(hidden\)","name":"Ann"\}$/s);
+  assert.match(
+    one,
+    /authorization: \(hidden\)\n {2}x-trace: t1\n.*x-total: 7\nResponse body:\n {2}\{"access_token":"\(hidden\)","name":"Ann"\}$/s,
+  );
   const big = await call("page_network", { id: 2 });
   assert(Buffer.byteLength(big) < 9000 && /Request body:\n {2}語{500}.*Response body:\n {2}語/s.test(big));
   await assert.rejects(call("page_network", { id: 9 }), /No request with that id/);
@@ -121,8 +132,13 @@ test("a cursor gives a pending request again once it ends, and polling pushes no
 
 test("a stream reaches the page piece by piece, and ends when the page cancels it", async (t) => {
   let open;
-  const stream = (status, type) => (response) => (open = response.writeHead(status, { "content-type": type })).write("data: one\n\n");
-  const routes = { "/events": stream(200, "text/event-stream"), "/json": stream(200, "application/json"), "/failed": stream(500, "text/plain") };
+  const stream = (status, type) => (response) =>
+    (open = response.writeHead(status, { "content-type": type })).write("data: one\n\n");
+  const routes = {
+    "/events": stream(200, "text/event-stream"),
+    "/json": stream(200, "application/json"),
+    "/failed": stream(500, "text/plain"),
+  };
   const { page, read } = await openSite(t, routes);
   const next = () => page.evaluate(async () => new TextDecoder().decode((await reader.read()).value));
   for (const url of Object.keys(routes)) {
@@ -132,7 +148,10 @@ test("a stream reaches the page piece by piece, and ends when the page cancels i
     assert.equal(await next(), "two");
     await Promise.all([once(open, "close"), page.evaluate(() => reader.cancel())]);
   }
-  assert.equal(await page.evaluate(() => new Promise((got) => (new EventSource("/events").onmessage = ({ data }) => got(data)))), "one");
+  assert.equal(
+    await page.evaluate(() => new Promise((got) => (new EventSource("/events").onmessage = ({ data }) => got(data)))),
+    "one",
+  );
   const lines = await read("page_network");
   assert.match(lines[3], /^ {2}answered: data: one/);
   assert.equal(lines[4], "#4 EventSource /events: open");
@@ -140,9 +159,14 @@ test("a stream reaches the page piece by piece, and ends when the page cancels i
 });
 
 test("what a policy blocks, and connections that fail, are errors", async (t) => {
-  const { page, read, origin } = await openSite(t, {}, { "content-security-policy": "img-src data:; script-src-attr 'none'" });
+  const { page, read, origin } = await openSite(
+    t,
+    {},
+    { "content-security-policy": "img-src data:; script-src-attr 'none'" },
+  );
   const isNative = await page.evaluate(async () => {
-    const blocked = () => new Promise((resolve) => addEventListener("securitypolicyviolation", resolve, { once: true }));
+    const blocked = () =>
+      new Promise((resolve) => addEventListener("securitypolicyviolation", resolve, { once: true }));
     document.body.innerHTML = `<img src="/a.png">`;
     await blocked();
     document.body.innerHTML = `<p onclick="1">`;
@@ -162,7 +186,8 @@ test("what a policy blocks, and connections that fail, are errors", async (t) =>
     "Content Security Policy (script-src-attr) blocked inline code",
     `Request failed: WebSocket ${origin.replace("http", "ws")}/chat?token=(hidden): could not connect`,
     "Request failed: EventSource /events: could not connect",
-  ]) assert(lines.includes(`error: ${line}`), `${line} in\n${lines.join("\n")}`);
+  ])
+    assert(lines.includes(`error: ${line}`), `${line} in\n${lines.join("\n")}`);
 });
 
 test("logged values keep what is needed to debug, and lose their secrets", async (t) => {
@@ -170,7 +195,12 @@ test("logged values keep what is needed to debug, and lose their secrets", async
   await page.evaluate(async () => {
     console.log(Object.assign(new Error("no"), { stack: "", config: { url: "/a" }, code: "E_LIMIT", status: 422 }));
     console.log(await fetch("/ok"), new CloseEvent("close", { code: 1006 }));
-    console.log({ authorization: "x y", user: { pin: 1234, id: 7 } }, new Headers({ "x-api-key": "k" }), "password", "open sesame");
+    console.log(
+      { authorization: "x y", user: { pin: 1234, id: 7 } },
+      new Headers({ "x-api-key": "k" }),
+      "password",
+      "open sesame",
+    );
   });
   assert.deepEqual(await read("page_console"), [
     `info: Error: no {code: "E_LIMIT", status: 422, config: {url: "/a"}}`,
@@ -189,7 +219,10 @@ test("problemsSince gives the errors after a mark, a repeated one too, with a fa
     await fetch("/bad");
     return problemsSince(mark);
   });
-  assert.deepEqual(problems, ["error: again", `error: Request failed: GET ${origin}/bad: status 422\n  answered: {"detail":"limit is over 100","input":"hunter22"}`]);
+  assert.deepEqual(problems, [
+    "error: again",
+    `error: Request failed: GET ${origin}/bad: status 422\n  answered: {"detail":"limit is over 100","input":"hunter22"}`,
+  ]);
 });
 
 test("a stopped recording forgets its requests, and keeps none until it starts again", async (t) => {
@@ -205,15 +238,23 @@ test("a stopped recording forgets its requests, and keeps none until it starts a
 });
 
 test("an external map is fetched only for a reader, and only for a script that the page loaded", async (t) => {
-  const map = { sources: ["webpack://shop/./src/cart.ts", "webpack://shop/./node_modules/lib/a.js"], mappings: "AAuBE;ACAA" };
+  const map = {
+    sources: ["webpack://shop/./src/cart.ts", "webpack://shop/./node_modules/lib/a.js"],
+    mappings: "AAuBE;ACAA",
+  };
   const { page, read, asked, origin } = await openSite(t, {
-    "/app.js": (response) => response.end("function add() { throw new Error('full') }\nadd()\n//# sourceMappingURL=app.js.map"),
+    "/app.js": (response) =>
+      response.end("function add() { throw new Error('full') }\nadd()\n//# sourceMappingURL=app.js.map"),
     "/app.js.map": (response) => response.end(JSON.stringify(map)),
   });
   await page.addScriptTag({ url: "/app.js" });
   await page.evaluate((origin) => console.log(`at ${origin}/other.js:1:1`), origin);
   assert.deepEqual(asked, ["/", "/app.js"]);
-  assert.deepEqual(await read("page_console"), ["error: Uncaught Error: full", "  at add (src/cart.ts:24:3)", "info: at /other.js:1:1"]);
+  assert.deepEqual(await read("page_console"), [
+    "error: Uncaught Error: full",
+    "  at add (src/cart.ts:24:3)",
+    "info: at /other.js:1:1",
+  ]);
   assert.deepEqual([asked.includes("/other.js"), await read("page_network")], [false, []]);
 });
 
@@ -228,18 +269,28 @@ test("a throw in a Vite and React app is placed in its source, and not by the ma
     "src/Customers.tsx": source,
   };
   for (const folder of ["src", "node_modules"]) fs.mkdirSync(path.join(root, folder));
-  for (const name of ["react", "react-dom"]) fs.symlinkSync(path.join(ROOT, "node_modules", name), path.join(root, "node_modules", name));
+  for (const name of ["react", "react-dom"])
+    fs.symlinkSync(path.join(ROOT, "node_modules", name), path.join(root, "node_modules", name));
   for (const [name, text] of Object.entries(files)) fs.writeFileSync(path.join(root, name), text);
   const recorder = {
     name: "recorder",
     configureServer: ({ middlewares }) => void middlewares.use(serveScript),
     transformIndexHtml: { order: "post", handler: (html) => html + START.match(/<script.*/s)[0] },
   };
-  const vite = await createServer({ root, logLevel: "silent", plugins: [react(), recorder], server: { host: "127.0.0.1", port: 0, watch: null } });
+  const vite = await createServer({
+    root,
+    logLevel: "silent",
+    plugins: [react(), recorder],
+    server: { host: "127.0.0.1", port: 0, watch: null },
+  });
   t.after(() => vite.close().then(() => fs.rmSync(root, { recursive: true })));
   await vite.listen();
   const { page, read } = await visit(t, `http://127.0.0.1:${vite.httpServer.address().port}`);
-  const thrown = ["error: Uncaught Error: no customer", "  at src/Customers.tsx:24:71", "  at save (src/Customers.tsx:24:49)"];
+  const thrown = [
+    "error: Uncaught Error: no customer",
+    "  at src/Customers.tsx:24:71",
+    "  at save (src/Customers.tsx:24:49)",
+  ];
   await page.click("button");
   assert.deepEqual(await read("page_console", { level: "error" }), thrown);
 
@@ -248,8 +299,13 @@ test("a throw in a Vite and React app is placed in its source, and not by the ma
   await page.click("button");
   fs.writeFileSync(path.join(root, "src/Customers.tsx"), `console.log("edited");\n\n${source}`);
   vite.watcher.emit("change", path.join(root, "src/Customers.tsx"));
-  await eventually("the edit has run", async () => (await page.consoleMessages()).some((message) => message.text() === "edited"));
-  assert.match((await read("page_console", { level: "error" }))[1], /^ {2}at \/src\/Customers.tsx:\d+:\d+, as served before an edit$/);
+  await eventually("the edit has run", async () =>
+    (await page.consoleMessages()).some((message) => message.text() === "edited"),
+  );
+  assert.match(
+    (await read("page_console", { level: "error" }))[1],
+    /^ {2}at \/src\/Customers.tsx:\d+:\d+, as served before an edit$/,
+  );
   await page.click("button");
   assert.equal((await read("page_console", { level: "error" })).at(-2), "  at src/Customers.tsx:26:71");
 });

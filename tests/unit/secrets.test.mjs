@@ -11,22 +11,61 @@ test("a key makes its value secret, however it is written", () => {
     Neues Passwort wiederholen|Mot de passe|Contraseña|Hasło|Пароль|密码|パスワード|비밀번호|current-password|user[password]|password2|
     Password (8 or more characters)|Authorization|Set-Cookie|access_token|X-CSRFToken|csrfmiddlewaretoken|client_secret|Kreditkartennummer|
     Numéro de carte|Código de seguridad|2FA code|sessionid| PASSWORD * `;
-  assert.deepEqual(keys.split("|").filter((key) => !isSecret(key, "4711")), []);
+  assert.deepEqual(
+    keys.split("|").filter((key) => !isSecret(key, "4711")),
+    [],
+  );
 });
 
 test("a value's shape makes it secret under any key", () => {
-  const values = [JWT, `ghp_${"a1B2".repeat(9)}`, `sk-proj-${"a1B2".repeat(9)}`, "4242 4242 4242 4242", "378282246310005",
-    "-----BEGIN RSA PRIVATE KEY-----\nMIIE", "postgres://app:hunter2@db/app"];
-  assert.deepEqual(values.filter((value) => !isSecret("Notes", value)), []);
+  const values = [
+    JWT,
+    `ghp_${"a1B2".repeat(9)}`,
+    `sk-proj-${"a1B2".repeat(9)}`,
+    "4242 4242 4242 4242",
+    "378282246310005",
+    "-----BEGIN RSA PRIVATE KEY-----\nMIIE",
+    "postgres://app:hunter2@db/app",
+  ];
+  assert.deepEqual(
+    values.filter((value) => !isSecret("Notes", value)),
+    [],
+  );
 });
 
 test("ordinary values are not secret", () => {
-  const pairs = [["limit", "1000"], ["order_id", "4242424242424242"], ["n", "4242424242424241"], ["id", UUID], ["commit", HASH],
-    ["max_tokens", 100], ["token_type", "Bearer"], ["Author", "Ann"], ["Shipping", "Express"], ["Passenger", "Ann"], ["Secretary", "Bo"],
-    ["code", "VALIDATION_FAILED"], ["code", 422], ["key", "Enter"], ["Postal code", "10115"], ["hasPassword", true], ["password", ""],
-    ["password_min_length", 8], ["API key name", "CI"], ["at", 1767144459000], ["Cookie preferences", "All"], ["pageToken", "abc"],
-    ["class", "sk-folding-cube-container"], ["Name on credit card", "Ann"], ["credentials", "include"], ["key", UUID]];
-  assert.deepEqual(pairs.filter(([key, value]) => isSecret(key, value)), []);
+  const pairs = [
+    ["limit", "1000"],
+    ["order_id", "4242424242424242"],
+    ["n", "4242424242424241"],
+    ["id", UUID],
+    ["commit", HASH],
+    ["max_tokens", 100],
+    ["token_type", "Bearer"],
+    ["Author", "Ann"],
+    ["Shipping", "Express"],
+    ["Passenger", "Ann"],
+    ["Secretary", "Bo"],
+    ["code", "VALIDATION_FAILED"],
+    ["code", 422],
+    ["key", "Enter"],
+    ["Postal code", "10115"],
+    ["hasPassword", true],
+    ["password", ""],
+    ["password_min_length", 8],
+    ["API key name", "CI"],
+    ["at", 1767144459000],
+    ["Cookie preferences", "All"],
+    ["pageToken", "abc"],
+    ["class", "sk-folding-cube-container"],
+    ["Name on credit card", "Ann"],
+    ["credentials", "include"],
+    ["key", UUID],
+  ];
+  assert.deepEqual(
+    pairs.filter(([key, value]) => isSecret(key, value)),
+    [],
+  );
 });
 
 test("secrets are taken out of addresses, bodies and sentences", () => {
@@ -43,12 +82,19 @@ test("secrets are taken out of addresses, bodies and sentences", () => {
     ["GET /a?token=abc: status 500", "GET /a?token=(hidden): status 500"],
     ["/login?next=/a?token=abc&n=1", "/login?next=/a?token=(hidden)&n=1"],
     ["https://ann:hunter2@host/a", "https://ann:(hidden)@host/a"],
-  ]) assert.equal(hideSecrets(text), wanted);
+  ])
+    assert.equal(hideSecrets(text), wanted);
 });
 
 test("ordinary text is left as it is", () => {
-  for (const text of [`/orders/4242424242424242?limit=1000&id=${UUID}&ref=${HASH}&q=50%`, "Invalid token: signature has expired",
-    '{"max_tokens": 100, "orderId": 4242424242424242, "password": ["is too short"], "token": null}', "Bearer authentication failed",
-    "SyntaxError: Unexpected token '<'", "at getToken (http://localhost:3000/src/token.ts:3:9)", "0.4242424242424242",
-  ]) assert.equal(hideSecrets(text), text);
+  for (const text of [
+    `/orders/4242424242424242?limit=1000&id=${UUID}&ref=${HASH}&q=50%`,
+    "Invalid token: signature has expired",
+    '{"max_tokens": 100, "orderId": 4242424242424242, "password": ["is too short"], "token": null}',
+    "Bearer authentication failed",
+    "SyntaxError: Unexpected token '<'",
+    "at getToken (http://localhost:3000/src/token.ts:3:9)",
+    "0.4242424242424242",
+  ])
+    assert.equal(hideSecrets(text), text);
 });
