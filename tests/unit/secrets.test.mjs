@@ -98,3 +98,51 @@ test("ordinary text is left as it is", () => {
   ])
     assert.equal(hideSecrets(text), text);
 });
+
+test("a key is found however a body or a message joins it to its value", () => {
+  for (const text of [
+    'mutation { login(password:"hunter2") }',
+    'password = "hunter2"',
+    '{"password"  :\n        "hunter2"}',
+    "<login><user>ann</user><ns:Password type='text'>hunter2</ns:Password></login>",
+    "Using API key: hunter2",
+    "One-time code: hunter2",
+    "user=ann&pass=hunter2",
+    "password=it's+hunter2&n=1",
+  ]) {
+    assert.doesNotMatch(hideSecrets(text), /hunter2/, text);
+  }
+});
+
+test("a key also covers the items of its list, and a field that is only called value", () => {
+  for (const [text, wanted] of [
+    [
+      '{"recovery_codes":["a1b2-c3d4", "e5f6-g7h8"],"ids":["a1"]}',
+      '{"recovery_codes":["(hidden)", "(hidden)"],"ids":["a1"]}',
+    ],
+    ['{"otp":["4","7"]}', '{"otp":["(hidden)","(hidden)"]}'],
+    [
+      '{"password":{"value":"hunter2"},"city":{"value":"Ulm"}}',
+      '{"password":{"value":"(hidden)"},"city":{"value":"Ulm"}}',
+    ],
+    [
+      '[{"name":"password","value":"hunter2"},{"name":"city","value":"Ulm"}]',
+      '[{"name":"password","value":"(hidden)"},{"name":"city","value":"Ulm"}]',
+    ],
+    ['{key: "STRIPE_SECRET", value: "hunter2"}', '{key: "STRIPE_SECRET", value: "(hidden)"}'],
+  ])
+    assert.equal(hideSecrets(text), wanted);
+});
+
+test("what only stands near a secret's word is shown", () => {
+  for (const text of [
+    '{"password":["required"],"pin":["must have 4 digits"],"tokens":["GPT4","is"]}',
+    '[{"name":"password"},{"value":"Ulm"}]',
+    '{"pass":12,"fail":0,"boarding_pass":"LH441","token_amount":"5"}',
+    "Token refresh status: 401",
+    "Wrong password for user: ann",
+    "<label>Password</label><b>Ann</b>",
+  ])
+    assert.equal(hideSecrets(text), text);
+  assert.ok(!isSecret("Parola chiave", "scarpe"));
+});

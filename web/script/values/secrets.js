@@ -14,7 +14,7 @@ const SECRET_KEY = anyWord(
   "(?:authorization|cookie)(?= $)|(?:php|j)?sess(?:ion)?id",
   "(?:card|cc) ?(?:number|num|no)|credit ?card|\\S*kartennummer|kaartnummer|numero (?:\\S+ ){1,2}(?:carte|tarjeta|cartao|carta)|номер карты",
   "cv[cv]|csc|pin|otp|totp|ssn|social security|(?:seed|recovery) phrase|mnemonic",
-  "(?:one time|security|verification|recovery|backup|auth|authentication|authenticator|sms|mfa|2 fa|two factor) code|code verifier",
+  "(?:one time|security|verification|recovery|backup|auth|authentication|authenticator|sms|mfa|2 fa|two factor) codes?|code verifier",
   "(?:sicherheits|einmal|bestatigungs)code|prufnummer|cryptogramme|cod(?:e|igo|ice) d[ei] (?:se[cg]ur|sicur|verific)\\S+",
 );
 /** The same, in scripts that have no spaces between words. */
@@ -25,8 +25,8 @@ const DOUBTFUL_KEY = / (?:key|code|auth|pass|session|session id|sid|sig|signatur
 /** Keys that say something about a secret, or use its word for something else. */
 const ORDINARY_KEY = new RegExp(
   " (?:id|name|type|kind|label|hint|count|length|limit|usage|url|uri|endpoint|policy|strength|status|errors?|at|" +
-    "expires(?: in)?|expiry|expiration(?: date)?|ttl|scopes?|symbol|holder|brand|colou?r) $|" +
-    " (?:page|next|continuation|design|per) token | (?:map|gpio) pin | secret santa | name on | (?:sort|cache|idempotency|object) key ",
+    "expires(?: in)?|expiry|expiration(?: date)?|ttl|scopes?|symbol|holder|brand|colou?r|amount|balance|price) $|" +
+    " (?:page|next|continuation|design|per) token | (?:map|gpio) pin | secret santa | parola chiave | name on | (?:sort|cache|idempotency|object) key ",
 );
 const UUID = /^[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}$/;
 const NUMBERING_KEY = / (?:id|order|invoice|tracking|imei|sku|ean|isbn|barcode|serial|phone|timestamp) /;
@@ -68,6 +68,7 @@ function keyMakesSecret(key, text) {
   const isOpaque = /^[\w.~+/=%:-]{16,}$/.test(text) && /\d[A-Za-z]|[a-z]\d/.test(text) && /[a-z]/.test(text);
   if (words === " key " && UUID.test(text)) return false;
   if (words.endsWith(" session id ")) return isOpaque;
+  if (/^(?: (?:user|db|smtp|admin|new|old))? pass $/.test(words)) return !/^\d{1,3}$/.test(text);
   if (ORDINARY_KEY.test(words)) return false;
   return SECRET_KEY.test(words) || SECRET_SIGNS.test(key) || (isOpaque && DOUBTFUL_KEY.test(words));
 }
@@ -85,40 +86,88 @@ export function isSecret(key, value) {
   return text.match(LONG_NUMBER)?.[0] === text && isCardNumber(text, key);
 }
 
-/** A key and its separator: `"key": `, `\"key\":`, `key=` or `key: `. */
-const KEY = /(?:(\\*["'])([^"'\\\n]{1,60})\1 ?(?::|=>)\s{0,4}|(?<![\p{L}\d_%.[\]-])([\p{L}\d_%.[\]-]{1,60})(=|: ))/gu;
+const WORD = String.raw`[\p{L}\d_%.[\]-]`;
+/** A key, and what joins it to its value. */
+const KEY = new RegExp(
+  [
+    // `"key": `, also in JSON within JSON.
+    String.raw`(?<quote>\\*["'])(?<quoted>[^"'\\\n]{1,60})\k<quote>\s{0,8}(?::|=>)\s{0,80}`,
+    // `key=` or `key: `, and with any spacing before a quote.
+    String.raw`(?<!${WORD})(?<bare>${WORD}{1,60})(?<sign> ?[:=] ?(?=\\*["'])|=|: )`,
+    String.raw`<(?<tag>[\w:.-]{1,60})(?: [^<>]{0,200})?>(?=[^<]{1,4000}</\k<tag>>)`,
+  ].join("|"),
+  "gu",
+);
 /** A quoted value, which may be cut short, at each depth of JSON within JSON. */
 const QUOTED = /(")((?:[^"\\\n]|\\.)*)|(')([^'\n]*)|(\\+")(.*?)(?=\5|$)/my;
+/** Where a value without quotes ends, by what it follows. */
+const UNQUOTED = {
+  header: /^(?![[{(])[^\n"]*/,
+  query: /^(?:[^\s&#"'<>;\\]|'(?=[\w+%&]))*(?<!:)/,
+  tag: /^[^<]*/,
+  other: /^(?![[{(])[^\s,;"}\])]*/,
+};
+/** Fields whose value says what the field `value` beside them holds. */
+const NAMING_KEY = /^(?:name|key|field|label)$/i;
+
+/** @typedef {{start: number, value: string}} Span */
 
 /** @param {string} text */
 function decoded(text) {
   return new URLSearchParams(`v=${text}`).get("v") ?? text;
 }
 
+/** @param {string} text @param {number} at @returns {(Span & {end: number}) | undefined} */
+function quotedAt(text, at) {
+  QUOTED.lastIndex = at;
+  const [, quote, value] = QUOTED.exec(text)?.filter((group) => group !== undefined) ?? [];
+  if (quote) return { start: at + quote.length, value, end: at + 2 * quote.length + value.length };
+}
+
 /**
- * The value that follows a key, and where it starts.
+ * The items of a list that may be secrets. A validator lists its complaints under the field's key too,
+ * and those are words.
+ * @param {string} text
+ * @param {number} at Just inside the list.
+ */
+function itemsAt(text, at) {
+  const items = [];
+  for (let item; (item = quotedAt(text, at + text.slice(at, at + 200).search(/[^\s,]|$/))); at = item.end) {
+    if (/^\S*\d\S*$/.test(item.value)) items.push(item);
+  }
+  return items;
+}
+
+/**
+ * The value that follows a key, or the items of its list.
+ * @param {string} text
+ * @param {RegExpExecArray} match
+ * @returns {Span[]}
+ */
+function valuesAfter(text, { 0: whole, index, groups: { bare = "", sign, tag } = {} }) {
+  const start = index + whole.length;
+  const quoted = quotedAt(text, start);
+  if (quoted) return [quoted];
+  const rest = text.slice(start, start + 4000);
+  if (/^\[\s*\\*["']/.test(rest)) return itemsAt(text, start + 1);
+  const isHeader = sign === ": " && /(?:authorization|cookie)$/i.test(bare);
+  // In "Invalid token: signature has expired", a sentence follows the colon.
+  if (sign === ": " && !isHeader && /^\p{L}\p{Ll}* \p{L}/u.test(rest)) return [];
+  const form = UNQUOTED[isHeader ? "header" : sign === "=" ? "query" : tag ? "tag" : "other"];
+  return [{ start, value: form.exec(rest)?.[0] ?? "" }];
+}
+
+/**
+ * In a sentence a key may have two words, as in "API key: ". The first counts only if it is no key by itself,
+ * as it is in "password for: ".
  * @param {string} text
  * @param {RegExpExecArray} match
  */
-function valueAfter(text, match) {
-  const [whole, , , key, separator] = match;
-  const start = (QUOTED.lastIndex = match.index + whole.length);
-  const [quote = "", quoted] =
-    QUOTED.exec(text)
-      ?.slice(1)
-      .filter((group) => group !== undefined) ?? [];
-  if (quote) return { start: start + quote.length, value: quoted };
-  const rest = text.slice(start, start + 4000);
-  const isHeader = separator === ": " && /(?:authorization|cookie)$/i.test(key);
-  const bare = isHeader
-    ? /^(?![[{(])[^\n"]*/
-    : separator === "="
-      ? /^[^\s&#"'<>;\\]*(?<!:)/
-      : /^(?![[{(])[^\s,;"}\])]*/;
-  const value = bare.exec(rest)?.[0] ?? "";
-  // In "Invalid token: signature has expired", a sentence follows the colon.
-  const isProse = separator === ": " && !isHeader && /^\p{L}\p{Ll}* \p{L}/u.test(rest);
-  return { start, value: isProse ? "" : value };
+function keyOf(text, { index, groups: { quoted, bare, sign, tag } = {} }) {
+  const key = decoded(quoted ?? bare ?? tag);
+  const before = sign?.includes(":") && /([\p{L}\d-]+) $/u.exec(text.slice(Math.max(0, index - 20), index))?.[1];
+  const isTwoWords = before && !keyMakesSecret(before, "") && keyMakesSecret(`${before} ${key}`, "");
+  return isTwoWords ? `${before} ${key}` : key;
 }
 
 /**
@@ -134,20 +183,27 @@ function withoutSecrets(source, found, depth = 0) {
   });
   let shown = "";
   let [done, lookedAt] = [0, 0];
+  /** What a field called `value` stands for, from this place to the end of the object. */
+  let subject = { key: "", from: 0 };
   for (const match of text.matchAll(KEY)) {
-    const key = decoded(match[2] ?? match[3]);
+    const end = match.index + match[0].length;
+    let key = keyOf(text, match);
+    if (/^value$/i.test(key) && !text.slice(subject.from, end).includes("}")) key = subject.key;
     // Looking at the rest of a value again for each key inside it would take quadratic time.
     const isInValue = match.index < lookedAt;
     if (match.index < done || (isInValue && !keyMakesSecret(key, "") && !DOUBTFUL_KEY.test(wordsOf(key)))) continue;
-    const { start, value } = valueAfter(text, match);
-    if (match[4] === "=") lookedAt = Math.max(lookedAt, start + value.length);
-    const plain = match[4] === "=" ? decoded(value) : value;
-    // A value may be an encoded address, with a query of its own.
-    const holdsOne = !isInValue && plain !== value && depth < 2 && withoutSecrets(plain, found, depth + 1) !== plain;
-    if (!holdsOne && !isSecret(key, plain)) continue;
-    found.push(plain);
-    shown += text.slice(done, start) + HIDDEN;
-    done = start + value.length;
+    const isQuery = match.groups?.sign === "=";
+    for (const { start, value } of valuesAfter(text, match)) {
+      if (text[end] === "{" || NAMING_KEY.test(key)) subject = { key: value || key, from: end };
+      if (isQuery) lookedAt = Math.max(lookedAt, start + value.length);
+      const plain = isQuery ? decoded(value) : value;
+      // A value may be an encoded address, with a query of its own.
+      const holdsOne = !isInValue && plain !== value && depth < 2 && withoutSecrets(plain, found, depth + 1) !== plain;
+      if (!holdsOne && !isSecret(key, plain)) continue;
+      found.push(plain);
+      shown += text.slice(done, start) + HIDDEN;
+      done = start + value.length;
+    }
   }
   return shown + text.slice(done);
 }
