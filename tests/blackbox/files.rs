@@ -228,3 +228,20 @@ fn a_page_without_a_project_reads_only_after_a_call_in_either_protocol_and_under
         assert_eq!(image(&mut tab, "a.png")["ok"], true);
     }
 }
+
+#[test]
+fn a_page_on_vites_port_reads_unasked_only_if_it_was_named_as_rawgrid() {
+    const VITE: &str = "http://localhost:5173";
+    for (key, flags, may_read) in [
+        ("allowed_origins", &[][..], false),
+        ("allowed_origins", &["--only", "rawgrid"], true),
+        ("rawgrid_origins", &[], true),
+    ] {
+        let world = World::with(&format!("{key} = [{VITE:?}]"));
+        world.write("project/a.png", "");
+        let mut agent = world.agent_with(flags);
+        let tab = Tab::connect(Kind::Rawgrid, agent.port(), VITE, "app");
+        let answer = image(&mut tab.unwrap().with_usual_tools(), "a.png");
+        assert_eq!(answer["ok"] == true, may_read, "{key} {flags:?}: {answer}");
+    }
+}

@@ -311,6 +311,14 @@ impl Policy {
             && (self.allowed.contains(origin) || granted.any(|site| site == origin))
     }
 
+    /// Whether the config or a session's own flags name an origin as one of a group's. Being allowed is not enough.
+    pub fn is_named_for(&self, group: &str, origin: &Origin, scope: &Scope) -> bool {
+        let source = Source::named(group);
+        let is_member = self.source(group, origin) == source
+            && (!self.only_on_request.contains(origin) || scope.asks_for(&source));
+        is_member || scope.granted_sites().any(|site| site == origin)
+    }
+
     /// What a page counts as: the group, if its origin is in it, or else its own site.
     pub fn source(&self, group: &str, origin: &Origin) -> Source {
         match self.groups.get(group) {

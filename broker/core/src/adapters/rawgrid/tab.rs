@@ -14,7 +14,7 @@ use crate::adapters::message::Message;
 use crate::adapters::page::About;
 use crate::files::{FileRequest, Locate, ReadImage};
 use crate::json::{self, Args, Loose};
-use crate::model::{App, CallId, Origin, SessionId, SocketId, Source};
+use crate::model::{App, CallId, Origin, SessionId, SocketId};
 use crate::offer::{Offer, Traits};
 use crate::router::{Leaving, Order, Report};
 use crate::status::SessionView;
@@ -103,13 +103,9 @@ impl RawgridTab {
     /// A page that is merely allowed could otherwise get here what the hub would refuse it.
     fn read_file(&self, cx: &mut Context, socket: SocketId, request: FileRequest) -> Result<()> {
         let (router, origin) = (cx.router(), &cx.socket(socket).origin);
-        let mut flagged = router
+        let is_rawgrid = router
             .session(self.session)
-            .into_iter()
-            .flat_map(|it| it.scope.granted_sites());
-        let is_rawgrid = flagged.any(|site| site == origin)
-            || router.policy().source(KIND, origin) == Source::named(KIND);
-        drop(flagged);
+            .is_some_and(|it| router.policy().is_named_for(KIND, origin, &it.scope));
         cx.read_file(socket, request, is_rawgrid)
     }
 
