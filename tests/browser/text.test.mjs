@@ -240,6 +240,17 @@ test("a secret field's value is hidden, and an ordinary one's is not", async () 
   assert.deepEqual([answer.match(/value=\(hidden\)/g).length, answer.match(/value="1020"/g).length], [10, 4]);
 });
 
+test("a field that takes a password field's place stays hidden as the person types on", async () => {
+  const swap = "f.replaceWith(Object.assign(document.createElement('input'), { value: f.value, name: f.name }))";
+  const field = (name) =>
+    `<p><input name="${name}" type="password"><button onclick="const f = this.previousSibling; ${swap}">Show</button>`;
+  await show(`${field("")}${field("wort")}<p><input name="city">`);
+  await page.locator("input").first().fill("geh");
+  for (const button of await page.locator("button").all()) await button.click();
+  for (const input of await page.locator("input").all()) await input.pressSequentially("eim");
+  assert.deepEqual((await text()).match(/value=\S+/g), ["value=(hidden)", "value=(hidden)", 'value="eim"']);
+});
+
 test("a field that was ever a password field stays one", async () => {
   const field = (reveal) =>
     `<input aria-label="Wort" type="password"><button onclick="const f = this.previousSibling; ${reveal}">Show</button>`;

@@ -33,16 +33,14 @@ function keysOfField(field, name) {
   // A code is often typed into one box for each digit.
   const group = field.maxLength === 1 && field.closest("fieldset, [role=group]");
   if (group) keys.push(group.ariaLabel ?? group.textContent);
-  return keys.filter(Boolean);
+  return keys.some(Boolean) ? keys.filter(Boolean) : [""];
 }
 
 /** @param {any} field @param {string} name @param {string} value */
 function typedValue(field, name, value) {
   if (!value) return [];
   const start = value.slice(0, MAX_FIELD_VALUE * 4);
-  const isHidden =
-    wasEverPassword(field) ||
-    ["", ...keysOfField(field, name)].some((key, n, all) => (n > 0 || all.length === 1) && isSecret(key, start));
+  const isHidden = wasEverPassword(field) || keysOfField(field, name).some((key) => isSecret(key, start));
   return [
     `value=${isHidden ? HIDDEN : JSON.stringify(clip(/[=:\d]/.test(start) ? hideSecrets(start) : start, MAX_FIELD_VALUE))}`,
   ];

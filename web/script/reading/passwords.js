@@ -39,6 +39,11 @@ function followIntoRoots(event) {
   }
 }
 
+/** A field that has taken a password field's place has that one's value only until the next key. @param {Event} event */
+function noteBeforeTyping({ target }) {
+  if (Reflect.get(target ?? {}, "localName") === "input") wasEverPassword(target);
+}
+
 /** @param {Document | ShadowRoot} root */
 export function watchPasswords(root = document) {
   if (passwordRoots.has(root)) return;
@@ -50,16 +55,16 @@ export function watchPasswords(root = document) {
   });
   for (const type of ["pointerdown", "click", "load"])
     root.addEventListener(type, followIntoRoots, { capture: true, passive: true });
+  root.addEventListener("beforeinput", noteBeforeTyping, { capture: true, passive: true });
 }
 
 /** @param {any} field */
 export function wasEverPassword(field) {
   noteTypeChanges(typeObserver?.takeRecords() ?? []);
-  const replaces = (/** @type {HTMLInputElement} */ old) =>
-    old.value &&
-    old.value === field.value &&
-    !old.checkVisibility() &&
-    (!old.name || !field.name || old.name === field.name);
+  const replaces = (/** @type {HTMLInputElement} */ old) => {
+    const isSame = old.name && field.name ? old.name === field.name : old.value && old.value === field.value;
+    return isSame && !old.checkVisibility();
+  };
   if (field.type === "password" || isMasked(getComputedStyle(field)) || [...recentPasswords].some(replaces))
     oncePasswords.add(field);
   return oncePasswords.has(field);
