@@ -181,7 +181,8 @@ test("a site's text and console are read only while its switch is on", async (t)
   await awaitTools(agent, ["add_to_cart", "show_cart"]);
   await choose(popup, /requests for .*: On/);
   await awaitTools(agent, ["add_to_cart", "page_console", "page_network", "page_text", "show_cart"]);
-  assert.match(await agent.call("page_text"), /Fine teas/);
+  const [{ id }] = (await agent.status()).clients;
+  assert.match(await agent.call("page_text"), new RegExp(`^From tab ${id} at [^]*Fine teas`));
   assert.match(await agent.call("page_console"), /^Recording began/m);
   await page.reload();
   assert.match(await agent.call("page_console"), /^(?!.*Recording began).*The shop is open/s);

@@ -9,7 +9,7 @@
 /**
  * @typedef {{kind: "hello", inspects: boolean, isOver?: boolean}
  *   | {kind: "record"}
- *   | {kind: "run", run: string, tool: string, args: Call["args"]}
+ *   | {kind: "run", run: string, tool: string, args: Call["args"], client?: string}
  *   | {kind: "abort", run: string}} ToPage
  * @typedef {{kind: "tools"} & Offer
  *   | {kind: "progress", run: string, values: Parameters<CallContext["progress"]>}

@@ -46,11 +46,11 @@ function startPage() {
     announce();
   });
   hear("abort", ({ run }) => running.get(run)?.abort());
-  hear("run", async ({ run, tool: name, args }) => {
+  hear("run", async ({ run, tool: name, args, client }) => {
     const abort = new AbortController();
     running.set(run, abort);
     /** @type {Omit<CallContext, "session">} A site is told of no session. */
-    const context = { signal: abort.signal, progress: (...values) => say("progress", { run, values }) };
+    const context = { signal: abort.signal, client, progress: (...values) => say("progress", { run, values }) };
     const execute = () => {
       const tool = offered().find((tool) => tool.name === name);
       if (!tool) throw new Error("The page has just withdrawn this tool.");

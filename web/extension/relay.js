@@ -46,12 +46,12 @@ function startRelay() {
   function findTool(name) {
     const tool = offer.tools.find((tool) => tool.name === name);
     /** @type {Tool["execute"]} */
-    const execute = (args, { signal, progress }) =>
+    const execute = (args, { signal, progress, client }) =>
       new Promise((resolve) => {
         const run = randomId();
         runs.set(run, { resolve, progress });
         signal.addEventListener("abort", () => runs.delete(run) && say("abort", { run }));
-        say("run", { run, tool: name, args });
+        say("run", { run, tool: name, args, client });
       });
     return tool && { ...tool, execute };
   }
@@ -63,6 +63,7 @@ function startRelay() {
 
   /** @param {ToRelay} message */
   function obey(message) {
+    if ("client" in message) calls.client = message.client ?? "";
     if ("order" in message) Reflect.apply(calls[message.order], calls, message.values);
     else if ("inspects" in message) greet(message);
     else {

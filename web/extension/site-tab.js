@@ -184,13 +184,18 @@ export class SiteTab {
 
   /** Stands for the calls that the relay keeps. */
   #remoteCalls() {
-    return {
+    const calls = {
       client: "",
       /** @param {string} id @param {WireCall} [call] */
       report: (id, call) => {
+        const { client } = calls;
         if (!call) this.#post({ order: "report", values: [id] });
         else
-          this.#post({ order: "report", values: [id, { tool: call.tool, args: call.args, mayStart: call.mayStart }] });
+          this.#post({
+            order: "report",
+            values: [id, { tool: call.tool, args: call.args, mayStart: call.mayStart }],
+            client,
+          });
         this.#noteStart(id, call);
       },
       start: async (/** @type {string} */ id) => this.#post({ order: "start", values: [id] }),
@@ -203,6 +208,7 @@ export class SiteTab {
         for (const id of [...this.#open.keys()]) this.#noteEnd(id, "cancelled");
       },
     };
+    return calls;
   }
 
   /** @param {string} id @param {WireCall} [call] None if an earlier worker had it. */

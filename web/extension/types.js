@@ -17,7 +17,7 @@
  * @typedef {{tools: Definition[], presence: Presence, needsReload: boolean}} Offer
  * @typedef {Offer & {title: string, path: string}} Page
  * @typedef {Page | string} FromRelay A string is a message about a call, for the broker.
- * @typedef {{order: "report", values: [id: string, call?: WireCall]}
+ * @typedef {{order: "report", values: [id: string, call?: WireCall], client?: string}
  *   | {order: "start" | "cancel", values: [id: string]}
  *   | {order: "cancelAll", values: []}} Order
  * @typedef {Order | {inspects: boolean} | {isOver: true}} ToRelay
