@@ -268,6 +268,20 @@ test("a pause that was pressed under a frozen broker holds under the next", asyn
   await status.getByText("Paused. No session").waitFor();
 });
 
+test("deleting status.key ends an open page, its key and its tickets, with no restart", async (t) => {
+  const world = await openWorld(t);
+  const status = await openStatus(world);
+  const redeem = async (page) => {
+    const ticket = await page.evaluate(() => sessionStorage.getItem("ticket"));
+    return (await fetch(`${page.url()}?${ticket}`, { redirect: "manual" })).status;
+  };
+  assert.equal(await redeem(await openStatus(world)), 303);
+  fs.rmSync(path.join(world.root, "state/status.key"));
+  assert.equal(await redeem(status), 200);
+  await status.getByText("does not have this page's key").waitFor();
+  await openStatus(world);
+});
+
 test("another program on the port gets neither the key nor a proof of it, and is not believed", async (t) => {
   const world = await openWorld(t);
   const address = (await world.tabmux("open", "--no-browser")).trim();

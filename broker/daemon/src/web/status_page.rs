@@ -16,9 +16,9 @@ use tabmux_core::model::{CallId, SessionId};
 use tabmux_core::status::{Approval, CallRecord, Status};
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, Notify};
 use tokio::task::spawn_local;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
-use self::access::{Access, Key, TICKET_LASTS};
+use self::access::{Access, Key, TICKET_LASTS, read_secret};
 use super::frames::{Reader, Writer};
 use super::proof::{self, next, send};
 use super::response::{Response, redirect};
@@ -59,13 +59,14 @@ enum ToPage<'a> {
     Error(String),
 }
 
+/// Reads the secret each time, so that deleting it ends all keys and tickets.
 async fn access(broker: &Broker) -> Result<MappedMutexGuard<'static, Access>> {
     let (mut access, home) = (ACCESS.lock().await, broker.home.clone());
-    let loaded = match access.take() {
-        Some(loaded) => loaded,
-        None => blocking(move || Access::load(&home)).await?,
-    };
-    Ok(MutexGuard::map(access, |access| access.insert(loaded)))
+    let secret = blocking(move || read_secret(&home)).await?;
+    access.take_if(|known| !known.has_secret(&secret));
+    Ok(MutexGuard::map(access, |access| {
+        access.get_or_insert_with(|| Access::new(secret))
+    }))
 }
 
 fn now(broker: &Broker) -> Duration {
@@ -91,7 +92,7 @@ pub async fn address(broker: &Broker) -> Result<String> {
 /// Sends a visitor with a good ticket on to the page with its key.
 pub async fn redeem(broker: &Broker, uri: &Uri) -> Option<Response> {
     let ticket = uri.query().filter(|_| uri.path() == PATH)?;
-    let key = ACCESS.lock().await.as_mut()?.redeem(ticket, now(broker))?;
+    let key = access(broker).await.ok()?.redeem(ticket, now(broker))?;
     redirect(&format!("{PATH}#{}", key.as_str()))
 }
 
@@ -110,7 +111,7 @@ pub async fn admit(broker: Rc<Broker>, port: u16, upgrade: OnUpgrade) -> Option<
     Some(())
 }
 
-/// Serves the page until it goes, or its key expires.
+/// Serves the page until it goes, or its key ends.
 async fn serve(broker: Rc<Broker>, key: Key, mut reader: Reader, writer: Writer) {
     let (writer, decided) = (Mutex::new(writer), Notify::new());
     let obey = async {
@@ -125,6 +126,15 @@ async fn serve(broker: Rc<Broker>, key: Key, mut reader: Reader, writer: Writer)
     tokio::select! {
         _ = turns::metered(show(&broker, &key, &writer, &decided)) => {}
         () = obey => {}
+        () = await_end(&broker, &key) => {}
+    }
+}
+
+/// Returns once the key has expired, or its secret has been replaced.
+async fn await_end(broker: &Broker, key: &Key) {
+    let has_ended = |access: &Access| access.key(key.expires, now(broker)).as_ref() != Some(key);
+    while !access(broker).await.is_ok_and(|access| has_ended(&access)) {
+        sleep(REFRESH).await;
     }
 }
 

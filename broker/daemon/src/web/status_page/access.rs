@@ -6,9 +6,10 @@
 
 use std::collections::VecDeque;
 use std::time::Duration;
+use std::{fs, io};
 
 use anyhow::Result;
-use tabmux_proto::home::Home;
+use tabmux_proto::home::{Home, at};
 use tabmux_proto::random_hex;
 
 use crate::store;
@@ -36,25 +37,34 @@ struct Ticket {
 }
 
 /// What a page holds. It is written as the second at which it expires, a dot, and hex digits.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Key {
     pub expires: u64,
     text: String,
 }
 
+/// Makes the secret if there is none. This blocks.
+pub fn read_secret(home: &Home) -> Result<Vec<u8>> {
+    let path = home.state.join(FILE);
+    match fs::read(&path) {
+        Ok(secret) if secret.len() == 64 => return Ok(secret),
+        // Being out of files, for one, is no reason to end every key.
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(at(&path)(error))?,
+        _ => {}
+    }
+    let secret = random_hex(64).into_bytes();
+    store::replace(&path, &secret)?;
+    Ok(secret)
+}
+
 impl Access {
-    /// Makes the secret if there is none. This blocks.
-    pub fn load(home: &Home) -> Result<Self> {
-        let secret = match store::recall(home, FILE).filter(|secret| secret.len() == 64) {
-            Some(secret) => secret,
-            None => {
-                let secret = random_hex(64).into_bytes();
-                store::replace(&home.state.join(FILE), &secret)?;
-                secret
-            }
-        };
+    pub fn new(secret: Vec<u8>) -> Self {
         let tickets = VecDeque::new();
-        Ok(Self { secret, tickets })
+        Self { secret, tickets }
+    }
+
+    pub fn has_secret(&self, secret: &[u8]) -> bool {
+        self.secret == secret
     }
 
     /// A new key, and a ticket for it.
@@ -105,9 +115,9 @@ mod tests {
     fn a_key_outlasts_its_broker_but_not_its_day_and_a_ticket_works_once_and_briefly() {
         let folder = tempfile::tempdir().unwrap();
         let (home, now) = (Home::at(folder.path().into()), Duration::from_secs(1000));
-        let mut first = Access::load(&home).unwrap();
+        let mut first = Access::new(read_secret(&home).unwrap());
         let ((key, ticket), (_, late)) = (first.grant(now), first.grant(now));
-        let mut next = Access::load(&home).unwrap();
+        let mut next = Access::new(read_secret(&home).unwrap());
         assert_eq!(next.key(key.expires, now).unwrap().text, key.text);
         assert_ne!(
             next.key(key.expires + 1, now).unwrap().text[6..],
