@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use tabmux_core::engine::Input;
 use tabmux_core::json::Private;
-use tabmux_core::model::{Project, SessionId};
+use tabmux_core::model::{Project, SessionId, WorkingTree};
 
 use crate::blocking::blocking;
 use crate::broker::Broker;
@@ -39,17 +39,23 @@ pub async fn all(broker: &Rc<Broker>) {
     let before =
         |id| broker.ask(|engine, _| engine.followed(id).map(|(_, folder)| folder.to_owned()));
     let known: Vec<_> = agents.iter().map(|&(id, _)| (id, before(id))).collect();
-    let (folders, branches, changed) = blocking(move || {
+    let (folders, trees, changed) = blocking(move || {
         let folders: Vec<_> = agents
             .iter()
             .map(|&(_, pid)| process::working_directory(pid))
             .collect();
-        let branch = |root: String| (root.clone(), projects::branch(root.as_ref()));
+        let look = |root: String| {
+            let tree = WorkingTree {
+                branch: projects::branch(root.as_ref()),
+                created: projects::created(root.as_ref()),
+            };
+            (root, tree)
+        };
         changed.retain(|(folder, known)| has_changed(folder, known));
-        (folders, trees.into_iter().map(branch).collect(), changed)
+        (folders, trees.into_iter().map(look).collect(), changed)
     })
     .await;
-    broker.feed(Input::Branches(Private(branches)));
+    broker.feed(Input::WorkingTrees(Private(trees)));
     for (folder, _) in changed {
         broker.feed(Input::ProjectChanged(folder));
     }

@@ -128,11 +128,16 @@ fn a_worktree_that_is_added_again_is_another_project_to_new_and_running_sessions
     git(&world, &main, "worktree add -b y .claude/worktrees/x");
     let mut new = agent_in(&world, &x, &[]);
     assert_eq!(new.offered(), [""; 0]);
+    eventually("the old tab is in doubt", || {
+        provider(&world, "old")["doubt"].is_string().then_some(())
+    });
+    assert_in_doubt(&world, "old", &mut new, "has been removed");
     let mut stale = tab(&world, one, "stale");
     assert_in_doubt(&world, "stale", &mut new, "has been removed");
 
     let _server = DevServer::start(&x, two);
     let mut page = tab(&world, two, "new");
+    assert_eq!(provider(&world, "new")["doubt"], Value::Null);
     page.assert_gets(&mut new, "write");
     eventually("the running session has the new page", || {
         let status = running.status();

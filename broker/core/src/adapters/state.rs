@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 
 use super::loads::{self, Loads};
 use crate::json;
-use crate::model::{ATTACHED, Now, Origin, ProviderId, Served, SessionId, SocketId};
+use crate::model::{ATTACHED, Now, Origin, ProviderId, Served, SessionId, SocketId, WorkingTree};
 use crate::output::Output;
 use crate::router::Event;
 use crate::session::{Caller, Link, Router};
@@ -19,8 +19,8 @@ pub struct State {
     pub router: Router,
     pub sockets: BTreeMap<SocketId, Socket>,
     pub outputs: VecDeque<Output>,
-    /// The branch that each project is on now, by its root.
-    pub branches: HashMap<String, Option<String>>,
+    /// By their roots.
+    pub trees: HashMap<String, WorkingTree>,
     /// Who has work left for a later input, the next first.
     pub behind: IndexSet<Peer>,
     pub(super) loads: Loads,
@@ -68,7 +68,7 @@ impl State {
             router,
             sockets: BTreeMap::new(),
             outputs: VecDeque::new(),
-            branches: HashMap::new(),
+            trees: HashMap::new(),
             behind: IndexSet::new(),
             loads: Loads::new(stored(loads::FILE)),
             served: HashMap::new(),

@@ -180,7 +180,8 @@ fn tabs_in_doubt(state: &State, id: SessionId) -> Vec<InDoubt<'_>> {
     let (router, mut all) = (&state.router, Vec::new());
     let (policy, scope) = (router.policy(), &router[id].scope);
     for Provider { offer, .. } in router.providers().filter(|tab| tab.is_open()) {
-        let (Some(doubt), Some(origin)) = (offer.served.doubt(), &offer.origin) else {
+        let (Some(doubt), Some(origin)) = (report::doubt(state, &offer.served), &offer.origin)
+        else {
             continue;
         };
         let may_be_its =

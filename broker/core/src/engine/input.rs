@@ -6,7 +6,7 @@ use crate::adapters::{JobDone, Message};
 use crate::delivery::Prepared;
 use crate::json::Private;
 use crate::model::host::Process;
-use crate::model::{CallId, Machine, Project, SessionId, SocketId};
+use crate::model::{CallId, Machine, Project, SessionId, SocketId, WorkingTree};
 use crate::policy::Policy;
 use crate::router::Leaving;
 use crate::status::Approval;
@@ -38,8 +38,8 @@ pub enum Input {
     LookUpBegan,
     /// One for each [`Input::LookUpBegan`], after the page has been admitted or has gone.
     LookUpEnded,
-    /// The branch of each project in use, by its root.
-    Branches(Private<Vec<(String, Option<String>)>>),
+    /// The working tree of each project in use, by its root.
+    WorkingTrees(Private<Vec<(String, WorkingTree)>>),
     ServersFound(CallId, Vec<u16>),
     /// What [`Message::read`] made of a tab's message.
     FromTab(SocketId, Private<anyhow::Result<Message>>),

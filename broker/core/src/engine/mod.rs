@@ -151,7 +151,7 @@ impl Engine {
             }
             Input::AgentMoved(id, folder) => projects::agent_is_in(state, id, folder),
             Input::ProjectChanged(folder) => projects::look_again(state, &folder),
-            Input::Branches(Private(branches)) => state.branches = branches.into_iter().collect(),
+            Input::WorkingTrees(Private(trees)) => state.trees = trees.into_iter().collect(),
             Input::ServersFound(call, ports) => {
                 state.tell(Event::Finish(
                     call,

@@ -1,7 +1,7 @@
 //! Describing the core, for `tabmux status`, the status page and the call log. This only reads.
 
 use crate::adapters::{Adapters, State};
-use crate::model::{CallId, Project, ProviderId, Server, SessionId};
+use crate::model::{CallId, Doubt, Project, ProviderId, Served, Server, SessionId};
 use crate::router::{Cause, Failure, Provider};
 use crate::rules::Ban;
 use crate::session::{Caller, Session};
@@ -52,11 +52,20 @@ pub fn project(state: &State, project: &Project) -> ProjectView {
     ProjectView {
         path: project.root.clone(),
         branch: state
-            .branches
+            .trees
             .get(&project.root)
-            .unwrap_or(&project.branch)
+            .map_or(&project.branch, |tree| &tree.branch)
             .clone(),
     }
+}
+
+/// Why a tab has no project. That includes one whose worktree has since been made anew.
+pub fn doubt(state: &State, served: &Served) -> Option<Doubt> {
+    let Some(project) = served.project() else {
+        return served.doubt();
+    };
+    // The last look at the tree may be older than the tab, so only a later tree counts.
+    (state.trees.get(&project.root)?.created? > project.created?).then_some(Doubt::FolderGone)
 }
 
 /// A tab's project, as a session is told of it. Another machine gets only what the page stated,
@@ -109,6 +118,7 @@ fn session(state: &State, port: Option<u16>, session: &Session) -> SessionStatus
 
 fn provider(state: &State, provider: &Provider) -> ProviderStatus {
     let offer = &provider.offer;
+    let doubt = doubt(state, &offer.served);
     ProviderStatus {
         id: offer.id.to_string(),
         kind: offer.kind.to_owned(),
@@ -124,8 +134,10 @@ fn provider(state: &State, provider: &Provider) -> ProviderStatus {
             .map(|tool| tool.name.to_string())
             .collect(),
         problems: offer.problems.clone(),
-        doubt: (offer.served.doubt()).map(|doubt| doubt.sentence().to_owned()),
-        project: offer.served.project().map(|its| project(state, its)),
+        doubt: doubt.map(|doubt| doubt.sentence().to_owned()),
+        project: (offer.served.project())
+            .filter(|_| doubt.is_none())
+            .map(|its| project(state, its)),
     }
 }
 

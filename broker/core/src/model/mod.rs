@@ -14,7 +14,7 @@ pub use self::app::{App, Source};
 pub use self::ids::{CallId, ProviderId, SessionId, SocketId};
 pub use self::machine::{ATTACHED, Machine, Whereabouts};
 pub use self::origin::Origin;
-pub use self::project::{Doubt, Location, Project, Served, Server};
+pub use self::project::{Doubt, Location, Project, Served, Server, WorkingTree};
 
 /// The time, as the core is told it.
 #[derive(Clone, Copy, Debug, Default)]

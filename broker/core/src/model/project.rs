@@ -24,6 +24,14 @@ pub struct Project {
     pub remotes: Vec<String>,
 }
 
+/// The git working tree that is at a project's root now.
+#[derive(Debug)]
+pub struct WorkingTree {
+    pub branch: Option<String>,
+    /// See [`Project::created`].
+    pub created: Option<u64>,
+}
+
 /// Where one load of a page comes from.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Served {
