@@ -173,3 +173,22 @@ fn setup_still_gives_a_settings_file_back_byte_for_byte() {
     assert!(world.tabmux(&["setup", "cursor", "--remove"]).ok);
     assert_eq!(read(settings), "{ \"theme\":\t\"dark\" }");
 }
+
+#[test]
+fn a_damaged_file_is_kept_aside_and_the_log_says_where() {
+    let names = "tools calls twins leases pages resting attached extension".split(' ');
+    for damaged in [r#"{"secret":"hush"#, r#"[["hush"], 1]"#] {
+        let world = World::new();
+        for name in names.clone() {
+            world.write(&format!("home/state/{name}.json"), damaged);
+        }
+        let mut agent = world.agent();
+        Tab::shared(&world, Kind::Hub, "tab").assert_gets(&mut agent, "write");
+        for name in names.clone() {
+            let aside = format!("{name}.json.damaged");
+            eventually(&aside, || world.broker_log().contains(&aside).then_some(()));
+            assert_eq!(read(world.home().state.join(aside)), damaged);
+        }
+        assert!(!world.broker_log().contains("hush"));
+    }
+}

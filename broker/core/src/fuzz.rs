@@ -204,7 +204,7 @@ fn engine_with_session(ports: u16) -> Engine {
         pid: 1,
         user_home: None,
         seed: String::new(),
-        stored: &|_| None,
+        stored: &|_, _| (),
     });
     engine.handle(
         NOW,

@@ -79,7 +79,7 @@ impl Broker {
             pid: std::process::id(),
             user_home: std::env::home_dir(),
             seed: tabmux_proto::random_hex(64),
-            stored: &|name| store::recall(&home, name),
+            stored: &|name, parser| store::parse(&home, name, parser),
         });
         let broker = Rc::<Self>::new_cyclic(|me| {
             let me = me.clone();

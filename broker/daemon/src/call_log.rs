@@ -29,7 +29,7 @@ impl CallLog {
     /// The log that the last broker left.
     pub fn load(home: &Home) -> Self {
         Self {
-            records: json::stored(FILE, store::recall(home, FILE)),
+            records: store::load(home, FILE),
             is_unsaved: false,
             grew: Rc::default(),
         }

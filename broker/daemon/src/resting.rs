@@ -1,7 +1,6 @@
 //! The sessions that `tabmux stop` left. They connect again only when their agent next asks for
 //! something, and the person should see meanwhile that they are there.
 
-use tabmux_core::json;
 use tabmux_core::status::SessionStatus;
 use tabmux_proto::home::Home;
 
@@ -12,7 +11,7 @@ pub const FILE: &str = "resting.json";
 
 /// This blocks.
 pub fn load(home: &Home) -> Vec<SessionStatus> {
-    still_running(json::stored(FILE, store::recall(home, FILE)))
+    still_running(store::load(home, FILE))
 }
 
 /// Those whose shims have not ended. This blocks.

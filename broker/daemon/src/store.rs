@@ -7,6 +7,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use tabmux_core::json;
 use tabmux_proto::home::{Home, at};
 use tabmux_proto::os::create_private_folder;
 use tempfile::NamedTempFile;
@@ -101,6 +103,32 @@ pub fn lock(home: &Home, name: &str) -> Result<File> {
 /// The contents of a file in the state folder, if it can be read.
 pub fn recall(home: &Home, name: &str) -> Option<Vec<u8>> {
     fs::read(home.state.join(name)).ok()
+}
+
+/// The value in a JSON file of the state folder. A missing or damaged one gives the default.
+pub fn load<T: DeserializeOwned + Default>(home: &Home, name: &str) -> T {
+    json::stored(&|name, parser| parse(home, name, parser), name)
+}
+
+/// Gives a parser a file of the state folder. One that it refuses is copied aside, as the next write replaces it.
+pub(crate) fn parse(home: &Home, name: &str, parser: json::Parser) {
+    let Some(contents) = recall(home, name) else {
+        return;
+    };
+    let Err(error) = parser(&contents) else {
+        return;
+    };
+    let aside = format!("{name}.damaged");
+    if recall(home, &aside).as_ref() == Some(&contents) {
+        return;
+    }
+    // The error's own words may quote a secret.
+    let (line, column) = (error.line(), error.column());
+    let damage = format!("{name} is damaged at line {line}, column {column}");
+    match replace(&home.state.join(&aside), &contents) {
+        Ok(()) => tracing::warn!("{damage}, and is kept as {aside}"),
+        Err(error) => tracing::warn!("{damage}: {error:#}"),
+    }
 }
 
 /// Writes state that the broker can do without, and so does not wait for the disk.

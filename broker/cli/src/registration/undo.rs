@@ -46,7 +46,7 @@ pub fn remember(home: &Home, file: &Path, before: Option<&str>, edited: &str) {
 
 /// What the file was before our entry was added, if nothing else has changed it since.
 pub fn recall(home: &Home, file: &Path, text: &str) -> Option<Option<String>> {
-    let undo: Undo = serde_json::from_slice(&store::recall(home, &name(file))?).ok()?;
+    let undo = store::load::<Option<Undo>>(home, &name(file))?;
     let (head, tail) = (
         text.get(..undo.head)?,
         text.get(text.len().checked_sub(undo.tail)?..)?,

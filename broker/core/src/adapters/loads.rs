@@ -67,20 +67,19 @@ impl Load {
 }
 
 impl Loads {
-    pub fn new(stored: Option<Vec<u8>>) -> Self {
+    pub fn new(stored: json::Files) -> Self {
         // With no room, the first change replaces a file whose last line a crash has cut.
         let mut all = Self {
             loads: Vec::new(),
             room: 0,
         };
-        let stored = stored.unwrap_or_default();
-        for line in serde_json::Deserializer::from_slice(&stored).into_iter() {
-            let Ok(Line { loads }) = line else {
-                tracing::warn!("{FILE} is damaged, and the rest of it is ignored");
-                break;
-            };
-            loads.into_iter().for_each(|load| all.put(load));
-        }
+        stored(FILE, &mut |contents| {
+            for line in serde_json::Deserializer::from_slice(contents).into_iter() {
+                let Line { loads } = line?;
+                loads.into_iter().for_each(|load| all.put(load));
+            }
+            Ok(())
+        });
         all
     }
 

@@ -51,9 +51,8 @@ pub enum JobDone {
 }
 
 impl Adapters {
-    /// `stored` gives the contents of a file in the state folder.
     pub fn new(
-        stored: &dyn Fn(&str) -> Option<Vec<u8>>,
+        stored: crate::json::Files,
         session_ports: RangeInclusive<u16>,
         pid: u32,
         user_home: Option<PathBuf>,

@@ -96,9 +96,9 @@ struct RelayTab {
 
 impl Relay {
     /// `pid` is the broker's, by which a page tells it from another.
-    pub fn new(stored: &dyn Fn(&str) -> Option<Vec<u8>>, pid: u32) -> Self {
+    pub fn new(stored: json::Files, pid: u32) -> Self {
         Self {
-            twins: Rc::new(json::stored(TWINS_FILE, stored(TWINS_FILE))),
+            twins: Rc::new(json::stored(stored, TWINS_FILE)),
             pid,
         }
     }

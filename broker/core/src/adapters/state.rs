@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use indexmap::IndexSet;
 
-use super::loads::{self, Loads};
+use super::loads::Loads;
 use crate::json;
 use crate::model::{ATTACHED, Now, Origin, ProviderId, Served, SessionId, SocketId, WorkingTree};
 use crate::output::Output;
@@ -61,16 +61,16 @@ pub struct Socket {
 
 impl State {
     /// `seed` is the secret that unguessable ids are made from.
-    pub fn new(router: Router, seed: String, stored: &dyn Fn(&str) -> Option<Vec<u8>>) -> Self {
+    pub fn new(router: Router, seed: String, stored: json::Files) -> Self {
         Self {
             now: Now::default(),
-            absent_computer: json::stored(ATTACHED, stored(ATTACHED)),
+            absent_computer: json::stored(stored, ATTACHED),
             router,
             sockets: BTreeMap::new(),
             outputs: VecDeque::new(),
             trees: HashMap::new(),
             behind: IndexSet::new(),
-            loads: Loads::new(stored(loads::FILE)),
+            loads: Loads::new(stored),
             served: HashMap::new(),
             seed,
             draws: 0,

@@ -77,7 +77,7 @@ impl StoredApp {
     }
 }
 
-pub fn load(stored: &dyn Fn(&str) -> Option<Vec<u8>>) -> IndexMap<Rc<App>, Known> {
+pub fn load(stored: json::Files) -> IndexMap<Rc<App>, Known> {
     let known = |Entry {
                      app,
                      traits,
@@ -95,7 +95,7 @@ pub fn load(stored: &dyn Fn(&str) -> Option<Vec<u8>>) -> IndexMap<Rc<App>, Known
             },
         )
     };
-    json::stored::<File>(FILE, stored(FILE))
+    json::stored::<File>(stored, FILE)
         .apps
         .into_iter()
         .map(known)

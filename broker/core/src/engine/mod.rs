@@ -33,7 +33,7 @@ pub use self::sessions::Refusal;
 pub use self::tabs::Admission;
 use self::tabs::Tabs;
 use crate::adapters::{self, Adapters, Job, Peer, State};
-use crate::json::Private;
+use crate::json::{Files, Private};
 use crate::mcp::{Renderer, builtin};
 use crate::model::{Now, SessionId};
 use crate::output::Output;
@@ -53,8 +53,7 @@ pub struct Setup<'a> {
     /// A secret, from which unguessable ids are made. No two brokers may have the same, or an answer
     /// to one's question could pass for a yes to the other's.
     pub seed: String,
-    /// Gives the contents of a file in the state folder.
-    pub stored: &'a dyn Fn(&str) -> Option<Vec<u8>>,
+    pub stored: Files<'a>,
 }
 
 /// The whole core.

@@ -113,14 +113,20 @@ pub fn bytes(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
     text(value).into_bytes()
 }
 
+/// Parses a file's contents, and fails if they are damaged.
+pub type Parser<'a> = &'a mut dyn FnMut(&[u8]) -> serde_json::Result<()>;
+
+/// Gives a parser the file of this name in the state folder, if there is one.
+pub type Files<'a> = &'a dyn Fn(&str, Parser);
+
 /// Reads state that the broker can do without. A missing or damaged file is as good as an empty one.
-pub fn stored<T: DeserializeOwned + Default>(name: &str, contents: Option<Vec<u8>>) -> T {
-    let Some(contents) = contents else {
-        return T::default();
-    };
-    serde_json::from_slice(&contents)
-        .inspect_err(|_| tracing::warn!("{name} is damaged, and is ignored"))
-        .unwrap_or_default()
+pub fn stored<T: DeserializeOwned + Default>(files: Files, name: &str) -> T {
+    let mut value = T::default();
+    files(name, &mut |contents| {
+        value = serde_json::from_slice(contents)?;
+        Ok(())
+    });
+    value
 }
 
 /// The part of `whole` that `part` was parsed from, without a copy.

@@ -47,13 +47,14 @@ struct Pairing<'a> {
     build: &'a str,
 }
 
-fn parse(stored: Option<Vec<u8>>) -> Option<Record> {
-    let record: Option<Record> = json::stored(FILE, stored);
-    record.filter(|record| record.secret.len() >= 32)
+impl Record {
+    fn is_usable(&self) -> bool {
+        self.secret.len() >= 32
+    }
 }
 
 fn recall(home: &Home) -> Option<Record> {
-    parse(store::recall(home, FILE))
+    store::load::<Option<Record>>(home, FILE).filter(Record::is_usable)
 }
 
 /// `None` until the extension has been installed.
@@ -62,7 +63,10 @@ pub(super) async fn read_secret(home: &Home) -> Option<String> {
     let secret = match blocking(move || fs::read(path)).await {
         // Being out of files, for one, does not mean that the secret has changed.
         Err(error) if error.kind() != io::ErrorKind::NotFound => return None,
-        stored => parse(stored.ok()).map(|record| record.secret),
+        stored => serde_json::from_slice(&stored.unwrap_or_default())
+            .ok()
+            .filter(Record::is_usable)
+            .map(|record| record.secret),
     };
     SECRET.send_if_modified(|known| std::mem::replace(known, secret.clone()) != secret);
     secret

@@ -43,8 +43,8 @@ struct Shared {
 }
 
 impl Rawgrid {
-    pub fn new(numbers: RangeInclusive<u16>, stored: &dyn Fn(&str) -> Option<Vec<u8>>) -> Self {
-        let mut leases: Leases = json::stored(leases::FILE, stored(leases::FILE));
+    pub fn new(numbers: RangeInclusive<u16>, stored: json::Files) -> Self {
+        let mut leases: Leases = json::stored(stored, leases::FILE);
         leases.retain(|_, lease| numbers.contains(&lease.port));
         let mut ports = Ports::new(numbers.clone());
         for (&id, lease) in &leases {

@@ -74,7 +74,11 @@ fn engine(number: u64, files: &BTreeMap<&str, String>) -> Engine {
         pid: 1,
         user_home: None,
         seed: number.to_string(),
-        stored: &|name| Some(files.get(name)?.clone().into_bytes()),
+        stored: &|name, parse| {
+            if let Some(file) = files.get(name) {
+                parse(file.as_bytes()).unwrap();
+            }
+        },
     })
 }
 
