@@ -51,6 +51,15 @@ fn a_config_that_is_gone_or_empty_lifts_nothing_under_any_broker() {
 }
 
 #[test]
+fn a_config_that_was_saved_as_utf_16_is_refused_with_the_remedy() {
+    let world = World::new();
+    let _agent = world.agent();
+    fs::write(world.home().config, b"\xff\xfe#\0").unwrap();
+    reload(&world);
+    assert_has(&world.tabmux(&["status"]).out, "must be saved as UTF-8");
+}
+
+#[test]
 fn a_config_of_only_a_comment_gives_the_defaults_and_may_then_be_deleted() {
     let world = World::new();
     set_rules(&world, NO_CHANGES);
@@ -90,9 +99,11 @@ fn a_linked_config_is_followed_to_a_file_of_the_same_age_and_is_missed_without_a
 
     drop((tab, agent));
     assert!(world.tabmux(&["stop"]).ok);
-    fs::remove_file(target).unwrap();
+    fs::remove_file(&target).unwrap();
     fs::remove_dir_all(world.home().state).unwrap();
     assert_has(&world.tabmux(&["status"]).out, "none can start");
+    let cause = format!("is a link to {}, which is missing", target.display());
+    assert_has(&world.tabmux(&["status"]).out, &cause);
 }
 
 #[test]

@@ -79,6 +79,10 @@ pub(crate) fn remove_unfinished(home: &Home) {
 pub fn read(path: &Path) -> io::Result<Option<String>> {
     match fs::read_to_string(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(at(path)(io::Error::new(
+            error.kind(),
+            "it must be saved as UTF-8",
+        ))),
         text => text.map(Some).map_err(at(path)),
     }
 }

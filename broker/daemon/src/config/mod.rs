@@ -144,10 +144,18 @@ impl Config {
 fn read(home: &Home) -> Result<String> {
     let text = crate::store::read(&home.config)?;
     let is_blank = |text: &str| text.trim_start_matches('\u{feff}').trim().is_empty();
-    let is_broken_link = |path: &Path| path.is_symlink() && !path.exists();
-    if text.as_deref().is_none_or(is_blank)
-        && (last_good::had_settings(home) || home.config.ancestors().any(is_broken_link))
+    let is_broken_link = |path: &&Path| path.is_symlink() && !path.exists();
+    if text.is_none()
+        && let Some(link) = home.config.ancestors().find(is_broken_link)
     {
+        let target = crate::store::target(link);
+        bail!(
+            "{} is a link to {}, which is missing",
+            link.display(),
+            target.display()
+        );
+    }
+    if text.as_deref().is_none_or(is_blank) && last_good::had_settings(home) {
         let state = text.map_or("missing", |_| "empty");
         bail!("{} is {state}", home.config.display());
     }
