@@ -143,7 +143,7 @@ export function serveFromNoProject(t) {
   t.after(() => process.chdir(before));
 }
 
-export async function openWorld(t, { approved = true, flags = [], config = "", extensions = [] } = {}) {
+export async function openWorld(t, { approved = true, flags = [], config = "", extensions = [], browser = true } = {}) {
   const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "tabmux-")));
   const [hubPort, pages, shims, stops] = [await freeBlock(), new Map(), [], []];
   const site = await listen(0, (request, response) => {
@@ -176,16 +176,17 @@ export async function openWorld(t, { approved = true, flags = [], config = "", e
     env,
     origin,
     hubPort,
-    context: await startBrowser(),
+    /** The person's browser. */
+    context: browser && (await startBrowser()),
     script: `<script src="http://127.0.0.1:${hubPort}/tabmux.js"></script>`,
     serve: (pathname, body, headers) => pages.set(pathname, { body, headers }),
     folders,
     tabmux,
     status: async () => JSON.parse(await world.tabmux("status", "--json")),
-    async agent({ project = "project", name = "test-agent", under = [], capabilities = {} } = {}) {
+    async agent({ project = "project", name = "test-agent", under = [], capabilities = {}, flags = [] } = {}) {
       const cwd = path.join(root, project);
       fs.mkdirSync(cwd, { recursive: true });
-      const [program, ...args] = [...under, path.join(BIN, "tabmux-shim")];
+      const [program, ...args] = [...under, path.join(BIN, "tabmux-shim"), ...flags];
       shims.push(spawn(program, args, { env, cwd, stdio: ["pipe", "pipe", "inherit"] }));
       const agent = new Agent(shims.at(-1));
       await agent.request("initialize", {
@@ -213,7 +214,7 @@ export async function openWorld(t, { approved = true, flags = [], config = "", e
     onEnd: (stop) => stops.push(stop),
   };
   t.after(async () => {
-    await world.context.browser().close();
+    if (browser) await world.context.browser().close();
     await Promise.all(stops.map((stop) => stop()));
     await Promise.all(
       shims.filter((shim) => shim.exitCode === null).map((shim) => shim.stdin.end() && once(shim, "exit")),

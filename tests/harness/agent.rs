@@ -216,6 +216,7 @@ impl Agent {
                 "read_client_tool"
             ]
         );
+        names.retain(|name| !name.starts_with("page_"));
         names.split_off(4)
     }
 

@@ -14,6 +14,7 @@ mod log;
 mod managers;
 mod pause;
 mod print;
+mod private_tabs;
 mod programs;
 mod registration;
 mod service;
@@ -130,6 +131,12 @@ enum Command {
     Pause,
     /// Let sessions make changes again
     Resume,
+    /// Manage the headless browser that holds each session's own tab
+    #[command(after_help = "Example:\n  tabmux browser clear")]
+    Browser {
+        #[command(subcommand)]
+        action: private_tabs::Action,
+    },
     /// Write the browser extension, which reaches any site's WebMCP tools
     Extension {
         /// Print its folder as JSON
@@ -250,6 +257,7 @@ fn run(command: Command) -> Result<bool> {
             approve::run(&home, subject.origin, Verdict::Allow, changes)?
         }
         Command::Deny(subject) => approve::run(&home, subject.origin, Verdict::Deny, None)?,
+        Command::Browser { action } => private_tabs::run(home, action)?,
         Command::Extension { json } => extension::run(&home, json)?,
         Command::Attach(args) => attach::run(home, args)?,
         Command::Bridge => attach::bridge(home)?,

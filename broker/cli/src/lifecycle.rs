@@ -1,6 +1,8 @@
 //! `tabmux stop` and `tabmux restart`.
 
 use anyhow::Result;
+use tabmux_core::adapters::browser::Request;
+use tabmux_daemon::browser;
 use tabmux_proto::home::Home;
 
 use super::print::say;
@@ -15,6 +17,9 @@ pub fn stop(home: &Home) -> Result<()> {
             say("Stopped. A session starts a new broker when its agent next asks for something.")
         }
         Ending::Killed(why) => say(format!("Killed, as {why}. Open sessions start a new one.")),
+    }
+    if browser::ask(home, &Request::Quit)? {
+        say("The sessions' own tabs are closed. Their cookies and storage are kept.");
     }
     note_return(computer);
     Ok(())

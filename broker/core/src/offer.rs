@@ -52,6 +52,8 @@ pub struct Offer {
     pub traits: Traits,
     /// The one session that it serves. It is shared without one.
     pub claim: Option<SessionId>,
+    /// It serves only the sessions whose [private tab](crate::policy::Scope::private_tab) it is.
+    pub is_private: bool,
     pub tools: Tools,
     pub aliases: Vec<String>,
     /// False while it takes calls but has no page to run them in.
@@ -99,6 +101,7 @@ impl Offer {
             app: app.into(),
             traits,
             claim: None,
+            is_private: false,
             tools: Tools::default(),
             aliases: Vec::new(),
             ready: true,

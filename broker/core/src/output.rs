@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use crate::adapters::browser::TabSpec;
 use crate::delivery::Delivery;
 use crate::files::{FileRequest, Readable};
 use crate::json::Private;
@@ -20,6 +21,8 @@ pub enum Output {
     /// Send this JSON as a text message.
     ToTab(SocketId, Private<Bytes>),
     CloseSocket(SocketId),
+    /// Connect this tab of the host, which is started if need be.
+    OpenPrivateTab(TabSpec),
     /// Listen on a session port, or stop.
     Listen(u16, bool),
     /// Read the ancestors of this session's shim, which has this pid.

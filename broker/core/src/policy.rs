@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use crate::json;
-use crate::model::{App, Location, Machine, Origin, Project, Served, Server, SessionId, Source};
+use crate::model::{
+    App, Location, Machine, Origin, Project, ProviderId, Served, Server, SessionId, Source,
+};
 use crate::offer::Offer;
 use crate::rules::{Action, Ban, Permit, Rule, Subject};
 use crate::text::digest;
@@ -48,6 +50,16 @@ pub struct Scope {
     pub location: Option<Location>,
     /// Set if it is on another machine. The rest can then only narrow that machine's bounds.
     pub machine: Option<Rc<Machine>>,
+    /// The id of its tab in the headless browser, open or not, if it can have one.
+    pub private_tab: Option<ProviderId>,
+}
+
+/// Why a session can have no private tab.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NoPrivateTab {
+    OtherMachine,
+    Only,
+    NoProject,
 }
 
 /// How a session sees a provider.
@@ -72,6 +84,22 @@ impl Scope {
     pub fn project(&self) -> Option<&Project> {
         let location = self.location.as_ref().filter(|_| self.machine.is_none());
         location?.project.as_ref()
+    }
+
+    /// Its project, if it can have a private tab there.
+    pub fn private_project(&self) -> Result<&Project, NoPrivateTab> {
+        match self.project() {
+            _ if self.machine.is_some() => Err(NoPrivateTab::OtherMachine),
+            _ if !self.only.is_empty() => Err(NoPrivateTab::Only),
+            project => project.ok_or(NoPrivateTab::NoProject),
+        }
+    }
+
+    /// Works out `private_tab`. Every broker gets the same id, and a project's commands share one.
+    pub fn name_private_tab(&mut self, session: SessionId) {
+        let owner = (!self.is_command).then_some(session);
+        let id = |it: &Project| digest(&[&json::text(&(owner, &it.root, it.created))]);
+        self.private_tab = self.private_project().ok().map(|it| id(it).as_str().into());
     }
 
     /// Whether `--only` lets in what has a family that `is_its`.
@@ -173,6 +201,11 @@ impl Policy {
         offer: &Offer,
         machines: impl Iterator<Item = &'a Machine>,
     ) -> Option<View> {
+        if offer.is_private {
+            let (app, is_listed) = (offer.app.clone(), true);
+            return (scope.private_tab.as_ref() == Some(&offer.id))
+                .then_some(View { app, is_listed });
+        }
         if !offer
             .claim
             .map_or_else(|| scope.accepts(&offer.aliases), |claimed| claimed == id)

@@ -12,19 +12,20 @@ use serde_json::value::RawValue;
 use crate::json::{self, Args, RawObject};
 use crate::model::{App, Origin};
 use crate::offer::Offer;
+use crate::policy::NoPrivateTab;
 use crate::router::{Cause, Failure, Settings};
 use crate::rules::Ban;
 use crate::text::label;
 
 pub const INSTRUCTIONS: &str = "\
-tabmux connects you to web pages and viewers that are open on this computer and offer tools: rawgrid's md builder, \
-Cellucid's viewers, and any page with WebMCP tools. Use it when the person mentions one of those, or a page, tab or \
-document that they have open.
+tabmux gives you a browser tab of your own. After you change a web app, start its dev server and try the change: page_open, \
+then page_act, page_screenshot or page_eval.
+It also connects you to pages and viewers that the person has open and that offer tools: rawgrid's md builder, \
+Cellucid's viewers, and any page with WebMCP tools.
 Pages come and go, so their tools may be missing from your tool list. Call client_status to see what is connected, \
 list_client_tools to get the tools with their schemas, read_client_tool to run one that only reads, and call_client_tool to run any other. For Cellucid, start with \
 cellucid_status, which call_client_tool can always run.
-A session works in the tabs of its own project or git worktree, which may offer page_text, page_console and \
-page_network to show what the running app does. Use another worktree's only if the person asks for that.
+A session works in the tabs of its own project or git worktree. Use another worktree's only if the person asks for that.
 When several tabs could take a call, pass the id of one as `client` to call_client_tool; ask the person if you can't \
 tell which.
 After an error that begins \"Outcome unknown\", read the current state before you try the change again.
@@ -71,6 +72,8 @@ this session within a few seconds, and a call to one of its tools waits for that
 pub const CONNECT_PAGE: &str = "A page that uses tabmux.js or WebMCP connects by itself once its origin is allowed, and any site with WebMCP once the person connects it in the tabmux extension.";
 pub const CONNECT_OWN_TAB: &str = "For this project's own app, start its dev server if it is not running, and ask the person \
 to open it in the browser.";
+pub const OPEN_PRIVATE_TAB: &str =
+    "To try this project's app yourself, call page_open, which needs no person.";
 pub const AWAITS_APPROVAL: &str = "A page is waiting for approval, which only the person may give: tell them to run `tabmux \
 status`. Never allow an origin yourself.";
 const PORTS_PINNED: &str = "No session port is free: each one is in use by a rawgrid tab or by another program, so a \
@@ -157,6 +160,15 @@ pub fn failure<'a>(
                     let addresses: Vec<_> = ports.iter().map(|port| format!("http://localhost:{port}/")).collect();
                     format!("Ask the person to open its server in the browser, then try again. It is at {}", addresses.join(" or "))
                 }
+            },
+        ),
+        Cause::NotOpened => ("this session's own tab is not open".into(), "Call page_open. A tab of the person's needs its id as `client`."),
+        Cause::NoPrivateTab(why) => (
+            "this session can have no tab of its own".into(),
+            match why {
+                NoPrivateTab::OtherMachine => "It is on another machine, and the person's computer does not lend it its browser.",
+                NoPrivateTab::Only => "Its --only flag leaves that out.",
+                NoPrivateTab::NoProject => "It works in no project. Ask the person to start it in the project's folder.",
             },
         ),
         Cause::Rebound => {
@@ -326,6 +338,12 @@ pub fn how_to_connect(advice: &[String], waiting_pages: usize) -> String {
             .chain((waiting_pages > 0).then_some(AWAITS_APPROVAL)),
     );
     sentences.join(" ")
+}
+
+pub fn no_host(why: &str) -> String {
+    format!(
+        "No tab can be opened, as tabmux could not start its browser's process: {why}. Tell the person."
+    )
 }
 
 pub fn not_attached(computer: &str) -> String {

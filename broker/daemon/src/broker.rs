@@ -9,6 +9,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+use tabmux_core::adapters::browser::TabSpec;
 use tabmux_core::adapters::{PageRequest, Purpose, hub, relay};
 use tabmux_core::engine::{Admission, Engine, Input, Refusal, Setup};
 use tabmux_core::json::{self, Private};
@@ -27,7 +28,9 @@ use crate::clock::{Clock, TICK};
 use crate::config::{Config, InForce};
 use crate::outbox::Outbox;
 use crate::ports::Ports;
-use crate::{files, jobs, open_files, process, projects, resting, results, servers, store, turns};
+use crate::{
+    browser, files, jobs, open_files, process, projects, resting, results, servers, store, turns,
+};
 
 /// How many of one tab's file requests are worked on at once.
 const FILE_REQUESTS_AT_ONCE: usize = 2;
@@ -173,6 +176,16 @@ impl Broker {
         })
     }
 
+    /// Takes a private tab, whose messages go to `outbox`.
+    pub fn admit_private_tab(self: &Rc<Self>, id: SocketId, spec: TabSpec, outbox: &Rc<Outbox>) {
+        self.with(|state, _| {
+            state
+                .sockets
+                .insert(id, (outbox.clone(), Semaphore::new(0).into()));
+            state.engine.admit_private_tab(id, spec);
+        });
+    }
+
     /// What `tabmux status` shows.
     pub fn status(&self) -> Status {
         let (state, ports) = (&mut *self.state.borrow_mut(), self.ports.borrow());
@@ -265,6 +278,7 @@ impl Broker {
             Output::CloseSocket(id) => {
                 _ = state.sockets.remove(&id).map(|(outbox, _)| outbox.close())
             }
+            Output::OpenPrivateTab(spec) => self.spawn(false, browser::open(self.clone(), spec)),
             Output::Listen(port, is_wanted) => {
                 if self.ports.borrow_mut().lend(port, is_wanted).is_err() {
                     state.engine.handle(now, Input::PortBusy(port));

@@ -139,7 +139,8 @@ fn try_lock(lock: &File) -> Result<(), TryLockError> {
     Err(TryLockError::WouldBlock)
 }
 
-fn bind(socket: &std::path::Path) -> Result<Listener> {
+/// Listens on a socket, whose lock the caller holds.
+pub fn bind(socket: &std::path::Path) -> Result<Listener> {
     tabmux_proto::os::with_socket_name(socket, |name| {
         os::listener_options()?.name(name).create_tokio()
     })

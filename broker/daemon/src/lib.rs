@@ -1,8 +1,9 @@
 //! The broker's sockets, ports, files, processes and timers. It turns them into the core's inputs,
 //! and carries out the core's outputs.
 
-mod blocking;
+pub mod blocking;
 mod broker;
+pub mod browser;
 pub mod call_log;
 pub mod cellucid;
 mod clock;
@@ -12,7 +13,7 @@ mod files;
 mod follow;
 pub mod holder;
 pub mod in_place;
-mod instance;
+pub mod instance;
 mod jobs;
 mod link;
 pub mod log;
@@ -21,7 +22,7 @@ mod outbox;
 pub mod pause;
 pub mod ports;
 pub mod process;
-mod projects;
+pub mod projects;
 pub mod remote;
 mod resting;
 mod results;
@@ -31,7 +32,7 @@ pub mod silence;
 pub mod store;
 mod turns;
 pub mod web;
-mod wire;
+pub mod wire;
 
 #[allow(unsafe_code)]
 pub mod os;

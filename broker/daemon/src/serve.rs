@@ -18,7 +18,7 @@ use crate::config::{Config, InForce};
 use crate::instance::{Files, Instance};
 use crate::log::{self, Sink};
 use crate::web::{accept, extension};
-use crate::{follow, holder, link, open_files, os, resting, results, silence};
+use crate::{browser, follow, holder, link, open_files, os, resting, results, silence};
 
 /// What a detached broker prints once there is a broker, be that itself or another.
 pub const READY: &str = "ready";
@@ -74,6 +74,7 @@ pub fn serve(home: Home, mode: Mode) -> Result<()> {
         holder::log_predecessor(&home);
         let _ = open_files::check();
         let broker = Broker::start(home, config, mode == Mode::Managed, accept::serve);
+        browser::resume(&broker).await;
         tracing::info!(
             "broker {} is ready, as process {}",
             tabmux_proto::VERSION,
@@ -99,7 +100,7 @@ pub fn serve(home: Home, mode: Mode) -> Result<()> {
 }
 
 /// One thread, and a small pool for what blocks.
-pub(crate) fn runtime() -> io::Result<LocalRuntime> {
+pub fn runtime() -> io::Result<LocalRuntime> {
     Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(8)

@@ -103,6 +103,15 @@ pub async fn aside<T: Send + 'static>(step: impl FnOnce() -> T + Send + 'static)
     blocking(step).await
 }
 
+/// Reads a tab's message, on another thread if it is large.
+pub async fn read_message(json: bytes::Bytes) -> anyhow::Result<tabmux_core::adapters::Message> {
+    use tabmux_core::adapters::Message;
+    match json.len() <= tabmux_core::json::QUICK {
+        true => Message::read(json),
+        false => aside(|| Message::read(json)).await,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::net::UdpSocket;

@@ -138,6 +138,15 @@ pub async fn write_note(
     writer.write_all(&frame).await
 }
 
+/// The JSON of the next frame, which must be a note.
+pub async fn read_note(reader: &mut (impl AsyncRead + Unpin)) -> io::Result<Bytes> {
+    let body = read_body(reader).await?;
+    match Frame::decode(&body)? {
+        Frame::Note(json) => Ok(body.slice_ref(json)),
+        _ => Err(invalid("it is no note")),
+    }
+}
+
 pub async fn read_body(reader: &mut (impl AsyncRead + Unpin)) -> io::Result<Bytes> {
     read_up_to(reader, usize::MAX).await
 }

@@ -166,6 +166,23 @@ pub fn service(home: &Home) -> Finding {
     }
 }
 
+/// Pages and viewers work without one, so only a wrong setting is a fault.
+pub fn browser(config: &Config) -> Finding {
+    match tabmux_browser::launch::find(config) {
+        Ok(program) => fine("browser", program.display()),
+        Err(error) if config.browser.is_some() => fault(
+            "browser",
+            error,
+            "Correct it, or remove the key to have a browser found.",
+        ),
+        Err(error) => super::warning(
+            "browser",
+            error.to_string(),
+            "Until then, sessions can open no tab of their own.",
+        ),
+    }
+}
+
 pub fn viewers() -> Finding {
     let env = env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));

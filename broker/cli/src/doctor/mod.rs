@@ -67,6 +67,7 @@ pub fn run(home: &Home, json: bool) -> bool {
     }
     if let Some(config) = &config {
         findings.extend(rules::check(&config.policy, status.as_ref()));
+        findings.push(installed::browser(config));
     }
     findings.extend(installed::agents(home));
     if !is_attached {

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use bytes::Bytes;
 use serde::Serialize;
 
+use super::browser::TabSpec;
 use super::request::PageRequest;
 use super::state::{Peer, Socket, State};
 use crate::files::{self, FileRequest};
@@ -75,6 +76,11 @@ impl Context<'_> {
     /// Asks which of these sessions' shims, each given by its pid, have ended.
     pub fn find_ended_shims(&mut self, shims: Vec<(SessionId, u32)>) {
         self.state.outputs.push_back(Output::FindEndedShims(shims));
+    }
+
+    /// Has the daemon connect a private tab.
+    pub fn open_private_tab(&mut self, spec: TabSpec) {
+        self.state.outputs.push_back(Output::OpenPrivateTab(spec));
     }
 
     /// Notes which load of its page a socket belongs to.
@@ -224,7 +230,7 @@ impl Context<'_> {
     /// Offers a tab's tools. Returns the socket that had its id until now, if another did.
     pub fn offer(&mut self, id: SocketId, offer: Offer) -> Option<SocketId> {
         // A machine with a browser of its own is not waiting for another's.
-        if self.state.absent_computer.take().is_some() {
+        if !offer.is_private && self.state.absent_computer.take().is_some() {
             let forgotten = Private(json::text(&self.state.absent_computer));
             self.state
                 .outputs

@@ -30,7 +30,7 @@ const HELLO: ToPage = ToPage::Hello {
     protocol: "tabmux",
     version: 1,
 };
-const TRAITS: Traits = Traits {
+pub(super) const TRAITS: Traits = Traits {
     remembers_calls: true,
     acknowledges: true,
     ..Traits::TAB
@@ -155,7 +155,7 @@ enum Refusal {
 pub struct Hub;
 
 #[derive(Default)]
-struct HubTab {
+pub(super) struct HubTab {
     /// Once it watches, the sessions that it has been told of, and so may be told the end of.
     shown: Option<BTreeSet<SessionId>>,
     /// It was refused for having no project, and must connect again once the person has decided.

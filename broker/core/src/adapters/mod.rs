@@ -4,6 +4,7 @@
 //! This file is where a kind is registered.
 
 mod adapter;
+pub mod browser;
 pub mod cellucid;
 mod context;
 pub mod hub;
@@ -36,6 +37,7 @@ pub struct Adapters {
     hub: hub::Hub,
     relay: relay::Relay,
     pub cellucid: cellucid::Cellucid,
+    pub browser: browser::Browser,
 }
 
 /// I/O that an adapter needs beside WebSockets.
@@ -62,6 +64,7 @@ impl Adapters {
             hub: hub::Hub,
             relay: relay::Relay::new(stored, pid),
             cellucid: cellucid::Cellucid::new(user_home),
+            browser: browser::Browser::default(),
         }
     }
 

@@ -169,8 +169,16 @@ impl Engine {
         let own = cellucid
             .lists_builtin(&self.state.lend(), id)
             .then(|| cellucid.builtin());
-        let builtins = self.builtins.iter().cloned().chain(own).collect();
         let is_fixed = self.state.router[id].link.hello.flags.fixed_tools;
+        let private = builtins::private_tools(&self.state, &self.adapters, id).iter();
+        let private = private.filter(|_| !is_fixed).cloned();
+        let builtins = self
+            .builtins
+            .iter()
+            .cloned()
+            .chain(own)
+            .chain(private)
+            .collect();
         Listing {
             builtins,
             offered: if is_fixed {

@@ -1,5 +1,7 @@
 //! The answers that the broker gives itself: those of the built-in tools, and why a call failed.
 
+use std::rc::Rc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -147,7 +149,7 @@ pub fn run(
     match &*request.tool {
         CLIENT_STATUS => client_status(state, adapters, tabs, id),
         LIST_CLIENT_TOOLS => match Arguments::read(&request.args) {
-            Ok((_, client)) => list_client_tools(state, id, client),
+            Ok((_, client)) => list_client_tools(state, adapters, id, client),
             Err(sentence) => ToolResult::error(sentence),
         },
         name if *adapters.cellucid.builtin().name == *name => {
@@ -199,6 +201,7 @@ fn advice(state: &mut State, adapters: &Adapters, id: SessionId) -> Vec<String> 
     let is_site = |family: &Source| matches!(family, Source::Site(_));
     let reaches_sites = scope.only.is_empty() || scope.only.iter().any(is_site);
     let general = [
+        (scope.private_tab.as_ref()).map(|_| sentences::OPEN_PRIVATE_TAB),
         (state.router.policy().expects_own_tab(scope)).then_some(sentences::CONNECT_OWN_TAB),
         reaches_sites.then_some(sentences::CONNECT_PAGE),
     ];
@@ -237,7 +240,20 @@ fn client_status(state: &mut State, adapters: &Adapters, tabs: &Tabs, id: Sessio
     }))
 }
 
-fn list_client_tools(state: &mut State, id: SessionId, client: Option<ProviderId>) -> ToolResult {
+/// The tools of a session's private tab, which it has before that is open.
+pub fn private_tools<'a>(state: &State, adapters: &'a Adapters, id: SessionId) -> &'a [Rc<Tool>] {
+    match state.router[id].scope.private_tab {
+        Some(_) => &adapters.browser.tools,
+        None => &[],
+    }
+}
+
+fn list_client_tools(
+    state: &mut State,
+    adapters: &Adapters,
+    id: SessionId,
+    client: Option<ProviderId>,
+) -> ToolResult {
     let list = state.router.list(id);
     // The `tabmux` command also shows what the rules say of each tool.
     let is_command = state.router[id].link.hello.flags.cli;
@@ -260,7 +276,14 @@ fn list_client_tools(state: &mut State, id: SessionId, client: Option<ProviderId
                 tab.and_then(|tab| rule(tab, &entry.tool)),
             )
         });
-        return ToolResult::text(&definitions(tools));
+        let is_unlisted =
+            |tool: &&Rc<Tool>| list.entries.iter().all(|entry| entry.name != tool.name);
+        let private = private_tools(state, adapters, id)
+            .iter()
+            .filter(is_unlisted);
+        return ToolResult::text(&definitions(
+            tools.chain(private.map(|tool| (None, &**tool, None))),
+        ));
     };
     let tab = state.router.provider(&client);
     let Some((provider, View { app, .. })) =
@@ -309,6 +332,12 @@ pub fn explain(state: &mut State, id: SessionId, failure: &Failure, tool: &str) 
         &open,
         list.entries.iter().map(|entry| &*entry.name),
     );
+    let can_open =
+        matches!(failure.cause, Cause::NoOwnTab(_)) && state.router[id].scope.private_tab.is_some();
+    let sentence = match can_open && !failure.in_doubt {
+        true => format!("{sentence}\n{}", sentences::OPEN_PRIVATE_TAB),
+        false => sentence,
+    };
     let lacks_tab = matches!(
         failure.cause,
         Cause::NoOwnTab(_) | Cause::UnknownTool | Cause::ClientGone

@@ -1,6 +1,7 @@
 //! Starting an agent's call: in the router, or here if it is of a built-in tool or can't be made.
 
 use super::{Engine, builtins};
+use crate::adapters::browser;
 use crate::mcp::Reply;
 use crate::mcp::builtin::{CALL_CLIENT_TOOL, READ_CLIENT_TOOL};
 use crate::model::{CallId, SessionId};
@@ -66,6 +67,9 @@ impl Engine {
             let (cause, in_doubt) = (Cause::Forbidden(ban), false);
             self.end_call(id, caller, Err(Failure { cause, in_doubt }));
         } else {
+            if is_unnamed && request.tool == browser::OPEN {
+                self.adapters.browser.open(&mut self.state.lend(), session);
+            }
             self.tell(Event::Call(id, request, caller));
         }
     }

@@ -48,6 +48,8 @@ pub enum Input {
     /// The socket is being pinged.
     Heartbeat(SocketId),
     SocketClosed(SocketId, Leaving),
+    /// One for each [`Output::OpenPrivateTab`](crate::output::Output::OpenPrivateTab), after the tab's first message.
+    PrivateTabOpened(String, Result<(), String>),
     /// The JSON of a [`FileAnswer`](crate::files::FileAnswer).
     FileRead(SocketId, Private<Bytes>),
     /// The sessions of an [`Output::FindEndedShims`](crate::output::Output::FindEndedShims) whose shims have ended.

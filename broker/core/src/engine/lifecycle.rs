@@ -6,8 +6,9 @@ use std::time::Duration;
 use tabmux_proto::greeting::SessionHello;
 
 use super::{Admission, Engine, Refusal, report, sessions};
-use crate::adapters::PageRequest;
-use crate::model::{Machine, Now, Origin, Project, SessionId};
+use crate::adapters::browser::{self, TabSpec};
+use crate::adapters::{PageRequest, Purpose};
+use crate::model::{Machine, Now, Origin, Project, SessionId, SocketId};
 use crate::policy::Policy;
 use crate::router::{Cause, Event, Leaving, Sign};
 use crate::status::Status;
@@ -64,6 +65,21 @@ impl Engine {
         }
         self.finish_input();
         admission
+    }
+
+    /// Takes a connection to the host as this private tab's socket.
+    pub fn admit_private_tab(&mut self, id: SocketId, spec: TabSpec) {
+        let request = PageRequest {
+            kind: browser::KIND,
+            port: 0,
+            // Each of its pages has an origin of its own, and this is only logged.
+            origin: "http://localhost".parse().expect("it is one"),
+            served: spec.served(browser::KIND.to_owned()),
+            is_extension: false,
+            purpose: Purpose::Other,
+        };
+        let protocol = self.adapters.browser.protocol(spec);
+        self.tabs.open(&mut self.state, id, request, protocol);
     }
 
     /// The sessions, the providers and the waiting origins.

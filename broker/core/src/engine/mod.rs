@@ -169,6 +169,9 @@ impl Engine {
             }
             Input::Heartbeat(socket) => self.tabs.heartbeat(state, socket),
             Input::SocketClosed(socket, how) => self.tabs.closed(state, socket, how),
+            Input::PrivateTabOpened(tab, outcome) => {
+                (self.adapters.browser).opened(&mut state.lend(), tab.as_str().into(), outcome)
+            }
             Input::FileRead(socket, Private(answer)) => {
                 state.lend().answer_file_request(socket, answer)
             }

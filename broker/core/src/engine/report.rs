@@ -98,8 +98,11 @@ fn session(state: &State, port: Option<u16>, session: &Session) -> SessionStatus
             .provider(id)
             .is_some_and(|provider| provider.offer.claim.is_none())
     };
+    let private = (session.scope.private_tab.iter())
+        .filter(|id| state.router.provider(id).is_some_and(Provider::is_shown));
     let works_in = claimant
         .into_iter()
+        .chain(private)
         .chain(session.works_in().filter(is_shared))
         .map(ToString::to_string)
         .collect();
@@ -214,7 +217,9 @@ fn reason(cause: &Cause) -> &'static str {
         Cause::Forbidden(Ban::StaleConsent) => "its approval was used up, or not for this call",
         Cause::UnknownTool | Cause::ClientLacksTool => "there was no such tool",
         Cause::ClientGone | Cause::Absent(_) | Cause::StayedAway => "its tab was not open",
-        Cause::NoOwnTab(_) => "no tab of its project was open",
+        Cause::NoOwnTab(_) | Cause::NotOpened | Cause::NoPrivateTab(_) => {
+            "no tab of its project was open"
+        }
         Cause::Ambiguous | Cause::Forgotten => "it did not say which tab it meant",
         Cause::Rebound => "its session moved while it waited",
         Cause::Stalled | Cause::Asleep => "the tab was asleep or busy",

@@ -69,14 +69,24 @@ impl Tabs {
             (Verdict::NotNow, _) => Admission::Refused,
             (Verdict::Hello(json), _) => Admission::Hello(json),
             (Verdict::Socket(..), _) if is_full => Admission::Full,
-            (Verdict::Socket(mut protocol, subprotocol), &Purpose::Socket(id, _)) => {
-                state.lend().open_socket(id, request);
-                protocol.greet(&mut state.lend(), id);
-                self.open.insert(id, (protocol, 0));
+            (Verdict::Socket(protocol, subprotocol), &Purpose::Socket(id, _)) => {
+                self.open(state, id, request, protocol);
                 Admission::Socket(subprotocol)
             }
             (Verdict::Socket(..), _) => Admission::NeedsSocket,
         }
+    }
+
+    pub fn open(
+        &mut self,
+        state: &mut State,
+        id: SocketId,
+        request: PageRequest,
+        mut protocol: Box<dyn Protocol>,
+    ) {
+        state.lend().open_socket(id, request);
+        protocol.greet(&mut state.lend(), id);
+        self.open.insert(id, (protocol, 0));
     }
 
     /// The socket's protocol, unless the core has closed the socket.

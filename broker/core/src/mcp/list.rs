@@ -58,7 +58,8 @@ impl Renderer {
             .map(|tool| definition(None, tool, revision))
             .collect();
         let mut bytes = 0;
-        for entry in &offered.entries {
+        let is_new = |entry: &&Listed| builtins.iter().all(|tool| tool.name != entry.name);
+        for entry in offered.entries.iter().filter(is_new) {
             let tool = definition(Some(entry), &entry.tool, revision);
             if bytes + tool.get().len() < MAX_BYTES {
                 bytes += tool.get().len() + 1;

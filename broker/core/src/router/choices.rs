@@ -20,6 +20,9 @@ pub(super) struct Choices {
     all: Vec<Choice>,
     /// Some were lost, so having none for an app does not show that the session never had one.
     pub are_incomplete: bool,
+    /// It has had a page in its private tab, so its calls go there even after that has closed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_opened_tab: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -114,6 +117,7 @@ impl Choices {
     /// For a session that has left its project.
     pub fn forget_own(&mut self) {
         self.all.retain(|choice| !choice.app.is_own());
+        self.has_opened_tab = false;
     }
 
     /// Whether an answer from this tab must say that it has taken another's place.

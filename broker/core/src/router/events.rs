@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::json::{Args, Private};
 use crate::model::{App, CallId, Location, Machine, ProviderId, SessionId};
 use crate::offer::Offer;
-use crate::policy::Policy;
+use crate::policy::{NoPrivateTab, Policy};
 use crate::rules::Ban;
 use crate::tool::{ToolResult, Tools};
 
@@ -262,6 +262,9 @@ pub enum Cause {
     Forgotten,
     /// No tab of the session's project is open. These are the ports of its servers, once they are known.
     NoOwnTab(Option<Vec<u16>>),
+    /// The call is for the session's private tab, which is not open.
+    NotOpened,
+    NoPrivateTab(NoPrivateTab),
     /// While it waited, a claim or a move to another project changed what its name stands for.
     Rebound,
     /// The tool is known, but nothing of its app is there.

@@ -81,7 +81,8 @@ impl<L, C: Debug> Router<L, C> {
         if session.list_is_current {
             return session.list.clone();
         }
-        let mut tabs = Vec::from_iter(self.views(id).filter(|(_, view)| view.is_listed));
+        let counts = |(tab, view): &(&Provider, View)| view.is_listed && !tab.is_blank();
+        let mut tabs = Vec::from_iter(self.views(id).filter(counts));
         // Of tools that are new to a session, its own project's are named first.
         tabs.sort_by_key(|(tab, view)| (!view.app.is_own(), tab.arrival));
         let (contributions, names) = (
@@ -248,7 +249,7 @@ impl<L, C: Debug> Router<L, C> {
             None => self.providers.remove(id),
         };
         for (offer, before) in offers.iter().zip(before) {
-            if offer.traits.followed || self.shared_tools(offer) != before {
+            if offer.traits.followed || offer.is_private || self.shared_tools(offer) != before {
                 self.touch_lists_with(offer);
             }
         }
@@ -257,7 +258,10 @@ impl<L, C: Debug> Router<L, C> {
     /// What the shared tabs of an offer's app and project put in a list, if there are any.
     fn shared_tools(&self, like: &Offer) -> Option<Vec<Contribution>> {
         let is_alike = |Provider { offer, .. }: &&Provider| {
-            offer.app == like.app && offer.claim.is_none() && offer.served == like.served
+            offer.app == like.app
+                && offer.claim.is_none()
+                && offer.served == like.served
+                && !offer.is_private
         };
         let mut tabs = Vec::from_iter(self.providers().filter(is_alike));
         tabs.sort_by_key(|tab| tab.arrival);

@@ -30,7 +30,7 @@ use indexmap::IndexMap;
 pub use self::calls::MAX_CALLS;
 pub use self::events::*;
 pub use self::listing::List;
-pub use self::names::{LONGEST, Listed, clean};
+pub use self::names::{LONGEST, Listed, clean, is_page_tool};
 pub use self::providers::{Known, Presence, Provider};
 pub use self::saved::Saved;
 pub use self::sessions::{Session, is_worth_saving};

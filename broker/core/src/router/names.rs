@@ -23,8 +23,16 @@ pub const LONGEST: usize = 64;
 pub(super) const MAX_BYTES: usize = 256 << 10;
 
 /// Whether it is one of the tools that tabmux gives every page. These are listed once, and bound to no app.
-pub(super) fn is_page_tool(name: &str) -> bool {
-    matches!(name, "page_console" | "page_network" | "page_text")
+pub fn is_page_tool(name: &str) -> bool {
+    matches!(name, "page_console" | "page_network" | "page_text") || needs_private_tab(name)
+}
+
+/// Whether it is one of those that never run in a tab of the person's.
+pub(super) fn needs_private_tab(name: &str) -> bool {
+    matches!(
+        name,
+        "page_open" | "page_act" | "page_screenshot" | "page_eval"
+    )
 }
 
 /// Those whose page tools count: the session's own project's, if there are any.

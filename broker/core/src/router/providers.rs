@@ -52,7 +52,12 @@ impl Provider {
     }
 
     pub fn is_shown(&self) -> bool {
-        !matches!(self.presence, Presence::Closed { .. })
+        !matches!(self.presence, Presence::Closed { .. }) && !self.is_blank()
+    }
+
+    /// Whether it is a private tab that has had no page yet.
+    pub(super) fn is_blank(&self) -> bool {
+        self.offer.is_private && !self.offer.ready
     }
 
     /// Whether it could run a call now.
@@ -109,7 +114,7 @@ impl<L, C: Debug> Router<L, C> {
     pub fn tabs_of(&self, id: SessionId, app: &App) -> impl Iterator<Item = &Provider> {
         let its = self
             .views(id)
-            .filter(move |(_, view)| view.is_listed && *view.app == *app);
+            .filter(move |(tab, view)| view.is_listed && !tab.is_blank() && *view.app == *app);
         its.map(|(tab, _)| tab)
     }
 
@@ -143,7 +148,10 @@ impl<L, C: Debug> Router<L, C> {
         if let Some(equal) = self.providers().find(|tab| tab.offer.tools == offer.tools) {
             offer.tools = equal.offer.tools.clone();
         }
-        self.learn(&offer);
+        match offer.is_private {
+            true => self.note_opened(&offer),
+            false => self.learn(&offer),
+        }
         let was_open = self.providers.get(&id).is_some_and(Provider::is_open);
         let former = offer.former.clone();
         let provider = self.renewed(offer);
@@ -279,6 +287,18 @@ impl<L, C: Debug> Router<L, C> {
         self.end_consents(.., |consent| consent.tab == *id);
         self.timers.clear(&Timer::Tab(id.clone()));
         self.retry_waiting();
+    }
+
+    fn note_opened(&mut self, offer: &Offer) {
+        let is_news = |it: &&mut Session<L>| {
+            offer.ready
+                && !it.choices.has_opened_tab
+                && it.scope.private_tab.as_ref() == Some(&offer.id)
+        };
+        for session in self.sessions.values_mut().filter(is_news) {
+            session.choices.has_opened_tab = true;
+            self.effects.push_back(Effect::Save(session.id));
+        }
     }
 
     fn learn(&mut self, offer: &Offer) {

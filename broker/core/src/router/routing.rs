@@ -3,7 +3,7 @@
 //! If no tab is found, `waiting` says whether one is expected.
 
 use super::choices::{Choice, Chooser};
-use super::names::{Meaning, is_page_tool};
+use super::names::{Meaning, is_page_tool, needs_private_tab};
 use super::*;
 use crate::tool::{Tool, find};
 
@@ -94,11 +94,22 @@ impl<L, C: Debug> Router<L, C> {
     /// The tab for a call that names none.
     fn pick_tab<'a>(&'a self, aim: &Aim<'a, L>) -> Result<&'a ProviderId, Miss<'a>> {
         let session = aim.session;
+        if let Some(private) = self.private_tab_for(aim) {
+            return Ok(private);
+        }
         let Some(Meaning { app, .. }) = aim.meaning else {
-            return Err(match session.list.owners_of(aim.name).len() {
-                2.. => Miss::Final(Cause::Ambiguous),
-                _ => Miss::Tool,
-            });
+            return Err(
+                match (
+                    session.list.owners_of(aim.name).len(),
+                    session.scope.private_project(),
+                ) {
+                    (2.., _) => Miss::Final(Cause::Ambiguous),
+                    (_, Err(why)) if needs_private_tab(aim.name) => {
+                        Miss::Final(Cause::NoPrivateTab(why))
+                    }
+                    _ => Miss::Tool,
+                },
+            );
         };
         let traits = aim.listed.map(|listed| listed.traits);
         let traits = traits.or_else(|| Some(self.known.get(app)?.traits));
@@ -128,6 +139,29 @@ impl<L, C: Debug> Router<L, C> {
             _ if session.choices.are_incomplete => Err(Miss::Final(Cause::Forgotten)),
             (Some(only), None) => Ok(&only.offer.id),
         }
+    }
+
+    /// The session's private tab, if the call is for that. Once it has had a page, it takes every
+    /// call for a page or for the project's apps, unless the person has given the session a tab for that.
+    fn private_tab_for<'a>(&self, aim: &Aim<'a, L>) -> Option<&'a ProviderId> {
+        let (choices, id) = (
+            &aim.session.choices,
+            aim.session.scope.private_tab.as_ref()?,
+        );
+        let open = self.providers.get(id).filter(|tab| !tab.is_blank());
+        let is_its = match (aim.meaning, choices.claim()) {
+            _ if needs_private_tab(aim.name) => true,
+            _ if !choices.has_opened_tab && open.is_none() => false,
+            (_, claim) if is_page_tool(aim.name) => {
+                claim.is_none_or(|(_, it)| find(&it.tools, aim.name).is_none())
+            }
+            (Some(Meaning { app, .. }), Some((claimed, _))) if claimed.app == *app => false,
+            (Some(Meaning { app, .. }), _) => {
+                app.is_own() || open.is_some_and(|tab| tab.offer.app == *app)
+            }
+            (None, _) => false,
+        };
+        is_its.then_some(id)
     }
 
     /// The session's choice for an app, unless its tab has a successor. Only a tab of its own project
@@ -168,6 +202,10 @@ impl<L, C: Debug> Router<L, C> {
             return Err(Miss::Tab(id));
         }
         let meaning = aim.meaning.filter(|meaning| meaning.app == app);
+        // Another app of the project may have a tool of the same name.
+        if tab.offer.is_private && !aim.is_named && meaning.is_none() && !is_page_tool(aim.name) {
+            return Err(Miss::ToolIn(tab));
+        }
         let name = meaning.map_or(aim.name, |meaning| &meaning.tool);
         // A followed provider's list may be stale or missing, so it is left to refuse for itself.
         let assumed = aim
@@ -195,7 +233,10 @@ impl<L, C: Debug> Router<L, C> {
         else {
             return;
         };
-        let Some(View { app, .. }) = self.view(session, provider) else {
+        let view = self
+            .view(session, provider)
+            .filter(|_| !provider.offer.is_private);
+        let Some(View { app, .. }) = view else {
             return;
         };
         let (old, is_followed) = (session.choices.of(&app), provider.offer.traits.followed);

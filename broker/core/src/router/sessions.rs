@@ -56,7 +56,8 @@ pub fn is_worth_saving(old: Option<Duration>, new: Duration) -> bool {
 }
 
 impl<L> Session<L> {
-    pub fn new(id: SessionId, link: L, scope: Scope) -> Self {
+    pub fn new(id: SessionId, link: L, mut scope: Scope) -> Self {
+        scope.name_private_tab(id);
         Self {
             id,
             link,
@@ -183,7 +184,9 @@ impl<L, C: Debug> Router<L, C> {
             return;
         };
         let project = location.project.clone();
-        let Some(before) = session.scope.location.replace(location) else {
+        let before = session.scope.location.replace(location);
+        session.scope.name_private_tab(id);
+        let Some(before) = before else {
             session.list_is_current = false;
             return self.retry_waiting();
         };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::names::is_page_tool;
 use super::routing::{Aim, Miss, Route};
 use super::sessions::Resumed;
 use super::*;
@@ -104,6 +105,8 @@ impl<L, C: Debug> Router<L, C> {
             _ if session.resumed.as_ref().is_some_and(|it| it.awaits_link) => WHOLE_GRACE,
             Miss::Final(_) => NEVER,
             Miss::Claim => WHOLE_GRACE,
+            // The broker connects it itself.
+            Miss::Tab(id) if session.scope.private_tab.as_ref() == Some(id) => any_page,
             Miss::Tab(id) => {
                 let app = match self.providers.get(id) {
                     Some(tab) => self.view(session, tab).map(|view| view.app),
@@ -128,6 +131,7 @@ impl<L, C: Debug> Router<L, C> {
             Miss::ToolIn(tab) => self.may_gain_tools_until(session, tab),
             Miss::Tool => match self.why_unknown(aim) {
                 Cause::Absent(_) => NEVER,
+                Cause::NoOwnTab(_) if can_open_for(aim) => any_page.max(expected.returning),
                 Cause::NoOwnTab(_) => {
                     let start = RELOAD.min(self.settings.grace / 2);
                     any_page.max(expected.returning).max(start)
@@ -240,6 +244,7 @@ impl<L, C: Debug> Router<L, C> {
             Miss::ToolIn(_) => Cause::ClientLacksTool,
             Miss::Twin(_) => Cause::Ambiguous,
             Miss::Final(cause) => cause,
+            Miss::Tab(id) if aim.session.scope.private_tab.as_ref() == Some(id) => Cause::NotOpened,
             _ if aim.deadline <= self.now.elapsed && !is_own => Cause::StayedAway,
             Miss::Tab(_) | Miss::App(_) | Miss::Claim => Cause::ClientGone,
         };
@@ -268,9 +273,14 @@ impl<L, C: Debug> Router<L, C> {
             && self.reach(session.id).is_empty()
             && !self.suggests_scanner(aim);
         let is_own_tool = expects_no_other || self.known.values().any(is_of_repository);
-        match is_own_tool && !session.list.has_own_app() {
+        match is_own_tool && !session.list.has_own_app() || can_open_for(aim) {
             true => Cause::NoOwnTab(None),
             false => Cause::UnknownTool,
         }
     }
+}
+
+/// Whether the session could get a tab for the call by itself, and so has no need to wait for the person's.
+fn can_open_for<L>(aim: &Aim<L>) -> bool {
+    is_page_tool(aim.name) && aim.session.scope.private_tab.is_some()
 }

@@ -7,7 +7,7 @@ pub mod rules;
 
 use std::collections::{BTreeSet, HashSet};
 use std::ops::{Range, RangeInclusive};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
@@ -26,7 +26,7 @@ pub(crate) const LOCK: &str = "config.lock";
 pub const FOR_DEFAULTS: &str =
     "For the defaults, save it with only a comment, such as `# defaults`.";
 const KEYS: &str = "allowed_origins, allow_dev_servers, denied_origins, rawgrid_origins, session_ports, hub_port, relay_ports, \
-                    call_timeout_s, reconnect_grace_s, idle_exit_s, heartbeat_s and rules";
+                    call_timeout_s, reconnect_grace_s, idle_exit_s, heartbeat_s, browser, browser_idle_s and rules";
 const RAWGRID_SITE: &str = "https://fanoflix.github.io";
 /// md builder's own dev server has these, and so has every other Vite project.
 const RAWGRID_DEV_SERVER: [&str; 2] = ["http://localhost:5173", "http://127.0.0.1:5173"];
@@ -44,6 +44,9 @@ pub struct Config {
     pub reconnect_grace: Duration,
     pub idle_exit: Duration,
     pub heartbeat: Duration,
+    /// The program for private tabs, by its path or its name.
+    pub browser: Option<PathBuf>,
+    pub browser_idle: Duration,
 }
 
 /// What is wrong with a value, and where, if that is narrower than the whole value.
@@ -69,6 +72,8 @@ impl Default for Config {
             reconnect_grace: Duration::from_secs(30),
             idle_exit: Duration::from_secs(600),
             heartbeat: Duration::from_secs(15),
+            browser: None,
+            browser_idle: Duration::from_secs(1800),
         }
     }
 }
@@ -133,6 +138,11 @@ impl Config {
             "reconnect_grace_s" => self.reconnect_grace = seconds(item, 0.0)?,
             "idle_exit_s" => self.idle_exit = seconds(item, 0.01)?,
             "heartbeat_s" => self.heartbeat = seconds(item, 0.01)?,
+            "browser" => match item.as_str().map(str::trim) {
+                Some(program) if !program.is_empty() => self.browser = Some(program.into()),
+                _ => return fault("expected a program's path or name, in quotes"),
+            },
+            "browser_idle_s" => self.browser_idle = seconds(item, 0.01)?,
             _ => return fault(&format!("there is no such key; the keys are {KEYS}")),
         }
         Ok(())

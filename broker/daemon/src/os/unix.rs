@@ -15,8 +15,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 
-/// All that a detached broker keeps of the environment.
-pub const KEPT_VARIABLES: [&str; 1] = ["HOME"];
+/// All that a detached broker keeps of the environment. A browser may be found on the path.
+pub const KEPT_VARIABLES: [&str; 2] = ["HOME", "PATH"];
 
 /// launchd starts a service with room for 256 files, and each session takes one.
 pub fn raise_file_limit() {

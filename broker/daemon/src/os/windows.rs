@@ -15,8 +15,17 @@ use windows_sys::Win32::System::Threading::{
     CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW,
 };
 
-/// All that a detached broker keeps of the environment. Sockets don't work without `SystemRoot`.
-pub const KEPT_VARIABLES: [&str; 2] = ["SystemRoot", "USERPROFILE"];
+/// All that a detached broker keeps of the environment. Sockets don't work without `SystemRoot`,
+/// and those after `USERPROFILE` are for finding and running a browser.
+pub const KEPT_VARIABLES: [&str; 7] = [
+    "SystemRoot",
+    "USERPROFILE",
+    "PATH",
+    "LOCALAPPDATA",
+    "ProgramFiles",
+    "ProgramFiles(x86)",
+    "TEMP",
+];
 
 /// Windows has no such limit.
 pub fn raise_file_limit() {}

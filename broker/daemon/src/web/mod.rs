@@ -12,3 +12,5 @@ mod response;
 pub mod script;
 pub(crate) mod status_page;
 mod tab;
+
+pub(crate) use self::admission::next_socket;

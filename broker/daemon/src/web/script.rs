@@ -22,3 +22,11 @@ pub fn text() -> String {
     let api = bundle::file("/script/api.js").unwrap_or_default();
     [api, OPENING, &bundle::join("/script/main.js"), CLOSING].concat()
 }
+
+/// What runs in each document of a private tab, before the page's own scripts.
+pub fn for_private_tab() -> String {
+    format!(
+        "(() => {{\n{}}})();\n//# sourceURL=tabmux.js",
+        bundle::join("/agent/main.js")
+    )
+}

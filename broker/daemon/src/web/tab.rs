@@ -6,7 +6,6 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tabmux_core::adapters;
 use tabmux_core::engine::Input;
 use tabmux_core::json::Private;
 use tabmux_core::model::{Origin, SocketId};
@@ -103,10 +102,7 @@ impl Tab {
         loop {
             match reader.next().await {
                 Ok(Message::Data(json)) => {
-                    let message = match json.len() <= tabmux_core::json::QUICK {
-                        true => adapters::Message::read(json),
-                        false => turns::aside(|| adapters::Message::read(json)).await,
-                    };
+                    let message = turns::read_message(json).await;
                     self.broker.feed(Input::FromTab(self.id, Private(message)))
                 }
                 Ok(Message::Ping(payload)) => {

@@ -379,7 +379,10 @@ impl World {
             Output::Store(name, Private(text)) => _ = self.files.insert(name, text),
             Output::Append(name, Private(text)) => *self.files.entry(name).or_default() += &text,
             Output::CloseLink(_) | Output::CallEnded(_) => {}
-            Output::Prepare(..) | Output::ReadFile(..) | Output::HangUp(_) => {
+            Output::Prepare(..)
+            | Output::ReadFile(..)
+            | Output::OpenPrivateTab(_)
+            | Output::HangUp(_) => {
                 panic!("nothing asked for {output:?}")
             }
         }

@@ -1,0 +1,126 @@
+//! The tools of a session's own tab.
+
+mod act;
+mod effect;
+mod eval;
+mod input;
+mod keys;
+mod open;
+mod screenshot;
+
+use std::rc::Rc;
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tabmux_core::json;
+use tabmux_core::model::Origin;
+
+use crate::page::Page;
+use crate::tab::Tab;
+
+/// A call whose arguments are sound, and the origin for which the person's rules are applied to it.
+pub struct Plan {
+    tool: Tool,
+    origin: Option<Origin>,
+}
+
+enum Tool {
+    Open(open::Open),
+    Act(act::Args),
+    Screenshot(screenshot::Args),
+    Eval(eval::Args),
+    /// A reading tool or one of the app's own, which the page's script runs.
+    InPage(String, Value),
+}
+
+/// This changes nothing in the page.
+pub async fn plan(tab: &Rc<Tab>, tool: String, args: Value) -> Result<Plan> {
+    let tool = match &*tool {
+        "page_open" => Tool::Open(open::plan(tab, read(args)?).await?),
+        "page_act" => Tool::Act(read::<act::Args>(args)?.checked()?),
+        "page_screenshot" => Tool::Screenshot(read(args)?),
+        "page_eval" => Tool::Eval(read(args)?),
+        _ => Tool::InPage(tool, args),
+    };
+    let origin = tab.origin();
+    Ok(Plan { tool, origin })
+}
+
+fn read<T: DeserializeOwned>(args: Value) -> Result<T> {
+    serde_json::from_value(args)
+        .context("Nothing was run, as the arguments are not as the tool's schema has them")
+}
+
+/// Gives the `result` message.
+pub async fn run(tab: &Rc<Tab>, id: &str, Plan { tool, origin }: Plan) -> Result<Vec<u8>> {
+    let turn = tab.turn.lock().await;
+    let text = |text: String| {
+        json::bytes(&json!({ "type": "result", "id": id, "ok": true, "value": text }))
+    };
+    if let Tool::Open(open) = tool {
+        return open::run(tab, open).await.map(text);
+    }
+    let page = tab.page()?;
+    let scene = Scene {
+        tab,
+        page: &page,
+        origin,
+    };
+    effect::await_document(&page).await?;
+    Ok(match tool {
+        Tool::Open(_) => unreachable!("it has returned above"),
+        Tool::Act(args) => text(act::run(&scene, args).await?),
+        Tool::Eval(args) => eval::run(&scene, id, args).await?.into(),
+        Tool::Screenshot(args) => {
+            let content = screenshot::run(&scene, args).await?;
+            json::bytes(
+                &json!({ "type": "result", "id": id, "ok": true, "result": { "content": content } }),
+            )
+        }
+        Tool::InPage(name, args) => {
+            // An app's tool may wait for what a later call does.
+            drop(turn);
+            scene
+                .run::<String>("runTool", json!([id, name, args]))
+                .await?
+                .into()
+        }
+    })
+}
+
+pub fn failure(id: &str, error: &anyhow::Error) -> Vec<u8> {
+    json::bytes(&json!({ "type": "result", "id": id, "ok": false, "error": format!("{error:#}") }))
+}
+
+/// The page that a call runs in.
+struct Scene<'a> {
+    tab: &'a Tab,
+    page: &'a Page,
+    /// The one that the call was allowed for.
+    origin: Option<Origin>,
+}
+
+impl Scene<'_> {
+    /// The page's origin, if the call may go on there.
+    async fn origin(&self) -> Result<Origin> {
+        let origin = self.tab.readable(self.page).await?;
+        ensure!(
+            self.origin.as_ref() == Some(&origin),
+            "The tab has gone on to {origin}. Make a new call to work there."
+        );
+        Ok(origin)
+    }
+
+    /// Runs a function of the page's script.
+    async fn run<T: DeserializeOwned>(&self, function: &str, args: Value) -> Result<T> {
+        let load = self.page.state().loads;
+        let outcome = self.page.run(&self.origin().await?, function, args).await;
+        outcome.map_err(|error| match self.page.state() {
+            state if state.is_loading || state.loads != load => {
+                anyhow::anyhow!("Outcome unknown: the page reloaded or navigated away meanwhile. Read it before you try again.")
+            }
+            _ => error,
+        })
+    }
+}

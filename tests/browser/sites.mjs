@@ -1,0 +1,83 @@
+// Worktrees with a dev server each, for sessions to open in their own tabs.
+
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import fs from "node:fs";
+import path from "node:path";
+import readline from "node:readline";
+import { openWorld } from "./harness.mjs";
+
+const SERVER = path.join(import.meta.dirname, "site-server.mjs");
+
+/** A world with a repository. `world.tree(name)` adds a worktree to it. */
+export async function openSites(t, options) {
+  const world = await openWorld(t, { browser: false, approved: false, ...options });
+  const main = path.join(world.root, "repository");
+  const git = (...args) =>
+    execFileSync("git", ["-c", "user.name=t", "-c", "user.email=t@example.com", ...args], {
+      cwd: main,
+      env: world.env,
+      stdio: "pipe",
+    });
+  fs.mkdirSync(main);
+  git("init", "-q");
+  git("commit", "-q", "--allow-empty", "-m", "First");
+  world.git = git;
+  world.tree = async (name, html, { serves = true } = {}) => {
+    const folder = path.join(world.root, name);
+    git("worktree", "add", "-q", folder, "-B", name);
+    const tree = {
+      folder,
+      write: (file, text) => fs.writeFileSync(path.join(folder, file), text),
+      requests: () => fs.readFileSync(path.join(folder, "requests.log"), "utf8").split("\n"),
+      async serve() {
+        const server = spawn(process.execPath, [SERVER], { cwd: folder, stdio: ["ignore", "pipe", "inherit"] });
+        const exit = once(server, "exit");
+        tree.stop = () => (server.kill(), exit);
+        world.onEnd(tree.stop);
+        [tree.origin] = await once(readline.createInterface(server.stdout), "line");
+        return tree.origin;
+      },
+      async agent(options) {
+        const agent = await world.agent({ project: name, ...options });
+        return Object.assign(agent, {
+          open: (args = {}) => agent.call("page_open", args),
+          act: (...steps) => agent.call("page_act", { steps }),
+          failToAct: (...steps) => agent.error("page_act", { steps }),
+          evaluate: (script) => agent.call("page_eval", { script }),
+        });
+      },
+    };
+    tree.write("index.html", html);
+    tree.write("requests.log", "");
+    if (serves) await tree.serve();
+    return tree;
+  };
+  return world;
+}
+
+/** One worktree whose page is `html`, and a session that has opened it. */
+export async function openPage(t, html, options) {
+  const world = await openSites(t, options);
+  const tree = await world.tree("one", html);
+  const agent = await tree.agent();
+  return { world, tree, agent, opened: await agent.open() };
+}
+
+export const click = (target) => ({ action: "click", target });
+
+/** The pids of the processes whose command line or environment names the world's browser or is its host. */
+export function browserProcesses(world) {
+  const read = (pid, file) => {
+    try {
+      return fs.readFileSync(`/proc/${pid}/${file}`, "utf8");
+    } catch {
+      return "";
+    }
+  };
+  const all = fs.readdirSync("/proc").filter((name) => /^\d+$/.test(name));
+  const isHost = (pid) => read(pid, "cmdline").includes("browser\0serve") && read(pid, "environ").includes(world.root);
+  const browser = all.filter((pid) => read(pid, "cmdline").includes(`${world.root}/state/browser/`));
+  const renderers = browser.filter((pid) => read(pid, "cmdline").includes("--type=renderer"));
+  return { hosts: all.filter(isHost).map(Number), browser: browser.map(Number), renderers: renderers.map(Number) };
+}
