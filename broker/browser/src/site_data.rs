@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -50,6 +50,11 @@ fn file_of(folder: &Home, project: &Project) -> PathBuf {
     folder.state.join(FOLDER).join(name).with_extension("json")
 }
 
+fn load(folder: &Home, file: &Path) -> Stored {
+    let name = file.strip_prefix(&folder.state).unwrap_or(file);
+    store::load(folder, &name.to_string_lossy())
+}
+
 /// Removes what is kept for a project. `folder` is the host's.
 pub fn forget(folder: &Home, project: &Project) -> Result<()> {
     Ok(store::remove(&file_of(folder, project))?)
@@ -62,7 +67,7 @@ pub(crate) fn prune(folder: &Home) {
         .flatten()
         .flatten()
     {
-        let Stored { project, .. } = json::stored(FOLDER, fs::read(file.path()).ok());
+        let Stored { project, .. } = load(folder, &file.path());
         if projects::of_folder(project.root.as_ref()).is_none_or(|now| !now.is_same(&project)) {
             let _ = fs::remove_file(file.path());
         }
@@ -79,7 +84,7 @@ impl Context {
         let file = file_of(folder, project);
         let stored = Stored {
             project: project.clone(),
-            ..json::stored(FOLDER, fs::read(&file).ok())
+            ..load(folder, &file)
         };
         let gate = Gate::open(project, own_ports).await?;
         let proxy = json!({ "proxyServer": format!("socks5://127.0.0.1:{}", gate.port), "proxyBypassList": "<-loopback>" });
