@@ -20,13 +20,13 @@ const QUIET = {
   DISABLE_AUTOUPDATER: "1",
 };
 
+export const isOffline = () =>
+  Object.values(os.networkInterfaces())
+    .flat()
+    .every(({ internal }) => internal);
+
 export function assertOffline(program) {
-  assert(
-    Object.values(os.networkInterfaces())
-      .flat()
-      .every(({ internal }) => internal),
-    `${program} runs only where loopback is the only network`,
-  );
+  assert(isOffline(), `${program} runs only where loopback is the only network`);
 }
 
 /** Streams a Messages reply that makes `call`, or without one ends the turn. */
@@ -113,7 +113,7 @@ export function startClaude({ cwd, home, servers, allowedTools }) {
       const result = turn.body.messages.flatMap(({ content }) => content).find((block) => block.tool_use_id === id);
       const text = [result.content]
         .flat()
-        .map((block) => block.text ?? block)
+        .map((block) => block.text ?? block.type ?? block)
         .join("\n");
       assert(!result.is_error, text);
       return text;

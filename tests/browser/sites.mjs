@@ -9,6 +9,15 @@ import { openWorld } from "./harness.mjs";
 
 const SERVER = path.join(import.meta.dirname, "site-server.mjs");
 
+/** Gives `agent` a method for each use of its own tab. */
+export const withOwnTab = (agent) =>
+  Object.assign(agent, {
+    open: (args = {}) => agent.call("page_open", args),
+    act: (...steps) => agent.call("page_act", { steps }),
+    failToAct: (...steps) => agent.error("page_act", { steps }),
+    evaluate: (script) => agent.call("page_eval", { script }),
+  });
+
 /** A world with a repository. `world.tree(name)` adds a worktree to it. */
 export async function openSites(t, options) {
   const world = await openWorld(t, { browser: false, approved: false, ...options });
@@ -38,15 +47,7 @@ export async function openSites(t, options) {
         [tree.origin] = await once(readline.createInterface(server.stdout), "line");
         return tree.origin;
       },
-      async agent(options) {
-        const agent = await world.agent({ project: name, ...options });
-        return Object.assign(agent, {
-          open: (args = {}) => agent.call("page_open", args),
-          act: (...steps) => agent.call("page_act", { steps }),
-          failToAct: (...steps) => agent.error("page_act", { steps }),
-          evaluate: (script) => agent.call("page_eval", { script }),
-        });
-      },
+      agent: async (options) => withOwnTab(await world.agent({ project: name, ...options })),
     };
     tree.write("index.html", html);
     tree.write("requests.log", "");
@@ -65,6 +66,7 @@ export async function openPage(t, html, options) {
 }
 
 export const click = (target) => ({ action: "click", target });
+export const fill = (target, text) => ({ action: "fill", target, text });
 
 /** The pids of the processes whose command line or environment names the world's browser or is its host. */
 export function browserProcesses(world) {
