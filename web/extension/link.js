@@ -4,21 +4,23 @@
 /** @import { Obstacle } from "./types.js" */
 import { isListening, meet } from "../proof.js";
 import { pause } from "../script/util.js";
+import { devServers, settleDevServers } from "./dev-servers.js";
 import { readPairing } from "./upgrade.js";
 
 /**
- * @param {string} site
+ * @param {{site: string, needsProject?: boolean, loaded?: number}} page
  * @param {LinkEvents} on
  * @param {(obstacle: Obstacle | undefined) => void} onObstacle
  * @returns {Link}
  */
-export function pairedLink(site, on, onObstacle) {
+export function pairedLink(page, on, onObstacle) {
   /** @type {WebSocket | undefined} */
   let socket;
   let [isClosed, isProven] = [false, false];
 
   /** Resolves when the socket is over: to why, or to nothing if it was let in. */
   async function converse() {
+    if (page.needsProject && devServers.isDue) await settleDevServers();
     const { port, secret } = await readPairing();
     /** @type {Obstacle | undefined} */
     let obstacle = "no-broker";
@@ -31,7 +33,7 @@ export function pairedLink(site, on, onObstacle) {
       if (obstacle) onObstacle((obstacle = "obstacle" in message ? message.obstacle : undefined));
       if ("type" in message) on.message(message);
     };
-    const end = await meet(socket, secret, { last: { site } }, receive);
+    const end = await meet(socket, secret, { last: page }, receive);
     isProven = false;
     // Something listened, and it gave no proof.
     return obstacle === "no-broker" && (end !== "down" || (await isListening(`127.0.0.1:${port}`)))

@@ -52,25 +52,69 @@ class ModelContext extends EventTarget {
   }
 }
 
+/**
+ * Tells `listener` of each read of a property of the window, until the function that it returns is called.
+ * @param {string} name
+ * @param {() => void} listener
+ */
+function watchReads(name, listener) {
+  const before = Object.getOwnPropertyDescriptor(window, name);
+  if (!before?.get) return () => {};
+  Reflect.defineProperty(window, name, { get: () => (listener(), before.get?.call(window)) });
+  return () => void Reflect.defineProperty(window, name, before);
+}
+
+/**
+ * Returns what tells whether @mcp-b/webmcp-polyfill is the one that is reading `document.modelContext`.
+ * A bundle keeps none of its names, but keeps what it does just before: it reads `isSecureContext`, and
+ * then `navigator` twice. A site's own test for WebMCP has no cause to do that.
+ */
+function watchForPolyfill() {
+  /** Of `navigator`, since `isSecureContext` was read in this run of script. @type {number | undefined} */
+  let reads;
+  watchReads("isSecureContext", () => {
+    if (reads === undefined) {
+      const stop = watchReads("navigator", () => (reads = (reads ?? 0) + 1));
+      queueMicrotask(() => (reads = void stop()));
+    }
+    reads = 0;
+  });
+  return () => {
+    const isPolyfill = reads === 2;
+    // Only the read that comes next is the polyfill's.
+    if (reads !== undefined) reads = Infinity;
+    // Its other versions are known by their script's name.
+    return isPolyfill || /web-?mcp.?polyfill/i.test(new Error().stack?.split("\n").slice(3, 5).join() ?? "");
+  };
+}
+
 export function providePolyfill() {
   if ("modelContext" in document) return;
-  const context = new ModelContext();
-  // A site's polyfill stays out if it finds a context, so this one makes way for those that it can tell.
-  const isPolyfillLooking = () =>
-    ModelContext.isUnused(context) &&
-    /web-?mcp.?polyfill/i.test(new Error().stack?.split("\n").slice(3, 5).join() ?? "");
-  Object.defineProperty(Document.prototype, "modelContext", {
+  const [context, isPolyfillLooking] = [new ModelContext(), watchForPolyfill()];
+  const provide = () =>
+    "modelContext" in document || Object.defineProperty(Document.prototype, "modelContext", property);
+  /** @type {PropertyDescriptor & ThisType<Document>} */
+  const property = {
     configurable: true,
     enumerable: true,
     get() {
       if (this !== document) return undefined;
+      // A site's polyfill stays out if it finds a context, so this one makes way.
       if (!isPolyfillLooking()) return context;
-      // It defines this property only if there is none.
-      Reflect.deleteProperty(Document.prototype, "modelContext");
-      return undefined;
+      if (ModelContext.isUnused(context)) {
+        // It defines this property only if there is none.
+        Reflect.deleteProperty(Document.prototype, "modelContext");
+        queueMicrotask(provide);
+        return undefined;
+      }
+      // It is too late for that, and the site counts on the polyfill's other name for the context.
+      if (!("modelContext" in navigator))
+        Object.defineProperty(navigator, "modelContext", { configurable: true, get: () => context });
+      return context;
     },
     set(value) {
       Object.defineProperty(this, "modelContext", { value, configurable: true, writable: true });
     },
-  });
+  };
+  provide();
 }

@@ -4,6 +4,7 @@
 import { byId, element, projectOf } from "../dom.js";
 import { ago, badge, button, choice, code, count, dim, having } from "../parts.js";
 import { patch, steadily } from "../patch.js";
+import { devServersSection, requestLoopback } from "./dev-servers-button.js";
 import { patternOf } from "./sites.js";
 
 /** @typedef {[word: string, tone: string, ...remedy: (string | Node)[]]} Standing */
@@ -27,6 +28,14 @@ const OBSTACLES = {
     code("tabmux open"),
     " shows, by Default under ",
     origin,
+    ".",
+  ],
+  "no-project": () => ["not connected", "dim", "No project of yours serves this page."],
+  "dev-servers-off": () => [
+    "denied",
+    "bad",
+    "Your config keeps dev servers out. Run ",
+    code("tabmux allow --dev-servers"),
     ".",
   ],
   full: () => ["refused", "bad", "tabmux is at its limit of tabs. Close some."],
@@ -183,7 +192,7 @@ function popupOf(origin, { site, tab, error }) {
     error && element("p", "bad", error),
     tab?.state && !tab.obstacle && whoSection(tab),
     siteSection(origin, site),
-    button("Disconnect this site", "Disconnect this site", { disconnect: true }),
+    !site.needsProject && button("Disconnect this site", "Disconnect this site", { disconnect: true }),
     ...(tab?.state ? activity(tab) : []),
   ];
 }
@@ -199,7 +208,7 @@ async function startPopup() {
   const { origin } = new URL(url);
   const port = chrome.runtime.connect({ name: JSON.stringify([tabId, origin]) });
   port.onMessage.addListener((view) => {
-    const draw = () => patch(byId("view"), popupOf(origin, view));
+    const draw = () => patch(byId("view"), [...popupOf(origin, view), devServersSection(view.devServers)]);
     // At first, no click can be on its way to an earlier button.
     if (byId("view").hasChildNodes()) steadily(draw);
     else draw();
@@ -213,6 +222,7 @@ async function startPopup() {
     if ("reload" in wish) return chrome.tabs.reload(tabId);
     // The wish goes first, as the browser's question may close the popup.
     port.postMessage(wish);
+    if ("devServers" in wish && wish.devServers) await requestLoopback(port);
     if ("connect" in wish && !(await chrome.permissions.request({ origins: [patternOf(origin)] })))
       port.postMessage({ disconnect: true });
   });

@@ -35,6 +35,9 @@ function startRelay() {
   /** @type {Offer} */
   let offer = { tools: [], presence: "none", needsReload: false };
   let described = "";
+  const [navigation] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
+  /** The page's server had started by then. This script may come much later. */
+  const loaded = Math.ceil(performance.timeOrigin + (navigation?.responseStart || performance.now()));
   /** @type {Map<string, {resolve: (text: string) => void, progress: CallContext["progress"]}>} */
   const runs = new Map();
 
@@ -57,7 +60,7 @@ function startRelay() {
   }
 
   function describe() {
-    const page = { ...offer, title: document.title, path: location.pathname };
+    const page = { ...offer, title: document.title, path: location.pathname, loaded };
     if (described !== (described = JSON.stringify(page))) post(page);
   }
 

@@ -24,6 +24,8 @@ export class SiteTab {
   #onChange;
   #updateBadge;
   #isOver = false;
+  /** The config keeps it out, so nothing may be recorded. This holds until a broker lets it in. */
+  #isKeptOut = false;
   /** @type {Page | undefined} */
   #page;
   /** @type {Connection<ReturnType<typeof identityOf>> | undefined} */
@@ -69,6 +71,14 @@ export class SiteTab {
     return this.#site.changes;
   }
 
+  get needsProject() {
+    return this.#site.needsProject;
+  }
+
+  get isOver() {
+    return this.#isOver;
+  }
+
   get isBusy() {
     return this.#open.size > 0;
   }
@@ -105,7 +115,7 @@ export class SiteTab {
   /** @param {Site} site */
   setSite(site) {
     this.#site = site;
-    this.#post({ inspects: site.inspects });
+    this.#post({ inspects: site.inspects && !this.#isKeptOut });
     this.#connection?.register();
   }
 
@@ -169,11 +179,18 @@ export class SiteTab {
   #connect() {
     /** @param {Obstacle | undefined} obstacle */
     const onObstacle = (obstacle) => {
+      if (obstacle === "no-project") {
+        this.end(true);
+        return this.#onChange();
+      }
+      const isKeptOut = obstacle === "denied" || obstacle === "dev-servers-off" || (!!obstacle && this.#isKeptOut);
+      if (this.#isKeptOut !== (this.#isKeptOut = isKeptOut)) this.setSite(this.#site);
       this.#obstacle = obstacle;
       this.#changed();
     };
+    const page = { site: this.origin, needsProject: this.needsProject, loaded: this.#page?.loaded };
     this.#connection = new Connection(this.#identity, 0, this, {
-      linkTo: (_port, _project, on) => pairedLink(this.origin, on, onObstacle),
+      linkTo: (_port, _project, on) => pairedLink(page, on, onObstacle),
       callsFor: (_findTool, send) => {
         this.#send = send;
         return this.#remoteCalls();

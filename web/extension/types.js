@@ -11,23 +11,30 @@
  * @property {boolean} inspects
  * @property {boolean} newTabsWait A tab with no record serves nobody. Giving a tab to one session sets this, as
  *   the browser does not say which tab a duplicated, reopened or restored one comes from.
+ * @property {boolean} [needsProject] It is connected only as a dev server, so the broker decides for each load.
+ *
+ * @typedef {object} DevServers What the person has chosen with "Connect my dev servers".
+ * @property {boolean} isOn
+ * @property {boolean} [isDue] The broker has yet to hear of it.
+ * @property {boolean} [hasAllowed] It is the button that allowed dev servers in the config.
+ * @property {string} [error] Why the broker could not change the config.
  *
  * @typedef {{tab: string, choice: Choice}} TabRecord What a browser tab is to the broker, on one site.
  *
  * @typedef {{tools: Definition[], presence: Presence, needsReload: boolean}} Offer
- * @typedef {Offer & {title: string, path: string}} Page
+ * @typedef {Offer & {title: string, path: string, loaded?: number}} Page
  * @typedef {Page | string} FromRelay A string is a message about a call, for the broker.
  * @typedef {{order: "report", values: [id: string, call?: WireCall], client?: string}
  *   | {order: "start" | "cancel", values: [id: string]}
  *   | {order: "cancelAll", values: []}} Order
  * @typedef {Order | {inspects: boolean} | {isOver: true}} ToRelay
  *
- * @typedef {"no-broker" | "stranger" | "denied" | "full"} Obstacle
+ * @typedef {"no-broker" | "stranger" | "denied" | "full" | "no-project" | "dev-servers-off"} Obstacle
  * @typedef {Tab["sessions"][number] & {project?: string}} Session
  * @typedef {{id: string, tool: string, caller: string, at: string, outcome: "running" | "ok" | "error" | "cancelled"}} Call
  * @typedef {{page?: Page, state?: State, obstacle?: Obstacle, choice: Choice, sessions: Session[], calls: Call[]}} TabView
- * @typedef {{site?: Site, tab?: TabView, error?: string}} View What the popup shows.
- * @typedef {{connect: true} | {disconnect: true} | {set: Partial<Site>} | {serve: string | null}} Wish What it asks for.
+ * @typedef {{devServers: DevServers, site?: Site, tab?: TabView, error?: string}} View What the popup shows.
+ * @typedef {{devServers: boolean} | {connect: true} | {disconnect: true} | {set: Partial<Site>} | {serve: string | null}} Wish What it asks for.
  */
 
 export {};

@@ -2,8 +2,9 @@
 // tab keeps it running.
 
 /** @import { Site, View, Wish } from "./types.js" */
+import { devServers } from "./dev-servers.js";
 import { SiteTab } from "./site-tab.js";
-import { NEW_SITE, loadSites, migrateSites, sites, storeSite } from "./sites.js";
+import { NEW_SITE, loadSites, migrateSites, siteOf, storeDevServers, storeSite } from "./sites.js";
 import { forgetClosedTabs, loadTabs, renumberTab, sitesWithUnsharedTabs } from "./tabs.js";
 import { finishUpgrade, upgradeIfDue } from "./upgrade.js";
 
@@ -33,8 +34,8 @@ const applySites = () => loadSites(updateTabs);
 
 function updateTabs() {
   for (const [tabId, tab] of siteTabs) {
-    const site = sites.get(tab.origin);
-    if (site) tab.setSite(site);
+    const site = siteOf(tab.origin);
+    if (site && site.needsProject === tab.needsProject) tab.setSite(site);
     else if (siteTabs.delete(tabId)) tab.end(true);
   }
 }
@@ -53,7 +54,7 @@ function serveRelay(port) {
     showAll();
   });
   inTurn(() => {
-    const site = frameId === 0 && sites.get(origin);
+    const site = frameId === 0 && siteOf(origin);
     if (isGone) return;
     if (!site) return port.postMessage({ isOver: true });
     siteTabs.get(tabId)?.end(false);
@@ -64,7 +65,7 @@ function serveRelay(port) {
 /** @param {chrome.runtime.Port} port Its name is the tab's number and origin. */
 function servePopup(port) {
   const [tabId, origin] = JSON.parse(port.name);
-  const tab = () => [siteTabs.get(tabId)].find((tab) => tab?.origin === origin);
+  const tab = () => [siteTabs.get(tabId)].find((tab) => tab?.origin === origin && !tab.isOver);
   /** @param {Partial<Site> | null} settings */
   const store = (settings) => storeSite(origin, settings).then(applySites);
   let [error, isDue] = ["", false];
@@ -75,8 +76,10 @@ function servePopup(port) {
   };
   const tell = () => {
     isDue = false;
+    // A page on loopback that the broker has found no project for is not connected.
+    const site = [siteOf(origin)].find((site) => !site?.needsProject || tab());
     /** @type {View} */
-    const view = { site: sites.get(origin), tab: tab()?.view(), error };
+    const view = { devServers, site, tab: tab()?.view(), error };
     if (popups.has(show)) port.postMessage(view);
   };
   port.onDisconnect.addListener(() => popups.delete(show));
@@ -84,10 +87,12 @@ function servePopup(port) {
     error = "";
     if ("serve" in wish) {
       // The site is stored first, so that no copy of the tab can open in between.
-      await inTurn(() => wish.serve && sites.has(origin) && store({ newTabsWait: true }));
+      await inTurn(() => wish.serve && siteOf(origin) && store({ newTabsWait: true }));
       await tab()
         ?.serve(wish.serve)
         .catch(({ message }) => (error = message));
+    } else if ("devServers" in wish) {
+      inTurn(() => storeDevServers(wish.devServers).then(applySites));
     } else {
       inTurn(() => store("disconnect" in wish ? null : "set" in wish ? wish.set : NEW_SITE));
     }

@@ -19,13 +19,17 @@ pub fn run(home: &Home, json: bool) -> Result<()> {
     say(format!(
         "The extension is ready, and paired with your broker. In Chrome, Edge or Brave:
 
-  1. Open chrome://extensions, and turn on Developer mode.
+  1. Open chrome://extensions, and turn on Developer mode. Leave it on, or the browser
+     switches the extension off.
   2. Press \"Load unpacked\", and choose this folder:
 
        {}
 
-  3. On a site, click the tabmux icon (behind the puzzle piece, until you pin it),
-     and press \"Connect this site\". If it then offers \"Reload this tab\", press that.
+     If it is hidden, press Cmd+Shift+G on a Mac, or Ctrl+L elsewhere, and paste that path.
+  3. Click the tabmux icon (behind the puzzle piece, until you pin it), and press
+     \"Connect my dev servers\" or, on any other site, \"Connect this site\".
+  4. The browser's question closes the popup, so click the icon again after it.
+     If it then offers \"Reload this tab\", press that.
 
 It updates itself with tabmux. The folder holds a secret, so leave it there and share it with no one.",
         printable(&path)

@@ -240,6 +240,7 @@ fn engine_with_session(ports: u16) -> Engine {
 fn open_tab(engine: &mut Engine, kind: &'static str, socket: SocketId, origin: &str) {
     let request = PageRequest {
         is_extension: false,
+        needs_project: false,
         kind,
         port: 1,
         origin: origin.parse().expect("an origin"),

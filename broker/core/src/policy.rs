@@ -248,7 +248,14 @@ impl Policy {
         served: &Served,
         machines: impl Iterator<Item = &'a Machine>,
     ) -> Reach {
-        let is_named = self.admits(scope, app, origin);
+        let is_admitted = self.admits(scope, app, origin);
+        // Connecting a dev server in the extension gives it to its project. Only the config or a flag shares it.
+        let is_named = match app {
+            App::Extension(site) if served.may_be_dev_server() => {
+                is_admitted && self.approves(site, scope.granted_sites())
+            }
+            _ => is_admitted,
+        };
         let if_named = |reach| if is_named { reach } else { Reach::No };
         let (origin, server, location) = match (origin, served, &scope.location) {
             (_, Served::Doubt(doubt), _) if doubt.is_conflict() => return Reach::No,
@@ -278,7 +285,7 @@ impl Policy {
             }
         };
         let is_trusted = self.trusts(origin, server) && scope.includes(|it| app.is_called(it));
-        if is_own && (is_named || is_trusted) {
+        if is_own && (is_admitted || is_trusted) {
             Reach::Own
         } else if may_be_sibling && !scope.names(app) && !scope.is_command {
             if_named(Reach::ByClient)

@@ -1,6 +1,7 @@
 // Follows `document.modelContext`. A polyfill may set it up, clean it up and set it up again, all without an event.
 
 import { pause } from "../util.js";
+import { legacyContextOf } from "./legacy.js";
 
 /** Marks the context that the extension gives a browser without WebMCP. */
 export const STAND_IN = Symbol.for("tabmux.standIn");
@@ -17,11 +18,12 @@ export function modelContextOf(where) {
  * @param {(context: any) => void} listener
  */
 export async function followModelContext(listener) {
-  /** @type {unknown} */
-  let known;
+  /** @type {unknown[]} */
+  const known = [];
   const look = () => {
-    const context = modelContextOf(document);
-    if (context !== known) listener((known = context));
+    for (const [at, context] of [modelContextOf(document), legacyContextOf(document)].entries()) {
+      if (context !== known[at]) listener((known[at] = context));
+    }
   };
   // A polyfill's tag fires this before the next script can register a tool.
   document.addEventListener("load", look, true);

@@ -2,6 +2,7 @@
 // A browser's own getTools() lists the tools of all those windows, and a polyfill's only its window's.
 
 /** @import { Tab } from "../api.js" */
+import { legacyContextOf } from "./legacy.js";
 
 /**
  * @typedef {object} Collector A script tag or a connectWebMcp() call. Other copies of this script read it.
@@ -87,7 +88,17 @@ export function ownerOf(tool, where) {
  * @returns {Promise<Found[]>}
  */
 async function toolsSeenIn(where) {
-  const context = Reflect.get(where, "modelContext");
+  const current = await toolsOfContext(Reflect.get(where, "modelContext"), where);
+  const legacy = await toolsOfContext(legacyContextOf(where), where);
+  return [...current, ...legacy.filter(({ tool }) => !current.some((found) => found.tool.name === tool.name))];
+}
+
+/**
+ * @param {any} context
+ * @param {Document} where
+ * @returns {Promise<Found[]>}
+ */
+async function toolsOfContext(context, where) {
   try {
     const tools = [...(await context.getTools())];
     return tools.flatMap((tool) => {

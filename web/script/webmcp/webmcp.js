@@ -5,6 +5,7 @@
 import { STAND_IN, followModelContext, modelContextOf } from "./context.js";
 import { findToolForm, runForm } from "./forms.js";
 import { ancestorsOf, enlist, ownerOf, shareOf } from "./frames.js";
+import { legacyContextOf } from "./legacy.js";
 import { pause } from "../util.js";
 import { parsed, runWitnessed, witnessRegistrations, witnessedTool } from "./witness.js";
 
@@ -31,7 +32,7 @@ function whileLoaded(owner, call) {
  * @param {AbortSignal} signal
  */
 async function executeFound({ context, seenIn, tool, owner }, args, signal) {
-  const current = modelContextOf(seenIn);
+  const current = context === legacyContextOf(seenIn) ? context : modelContextOf(seenIn);
   // The polyfill may have been started again since the tool was listed.
   if (current !== context) {
     const { name } = tool;

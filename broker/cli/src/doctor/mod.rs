@@ -1,5 +1,6 @@
 //! `tabmux doctor`: each check gives findings, and each fault carries its remedy.
 
+mod extension;
 mod installed;
 mod rules;
 mod running;
@@ -68,6 +69,7 @@ pub fn run(home: &Home, json: bool) -> bool {
     if let Some(config) = &config {
         findings.extend(rules::check(&config.policy, status.as_ref()));
         findings.push(installed::browser(config));
+        findings.push(extension::check(home, config.hub_port, status.as_ref()));
     }
     findings.extend(installed::agents(home));
     if !is_attached {
@@ -96,7 +98,7 @@ pub fn run(home: &Home, json: bool) -> bool {
     } in &findings
     {
         say(format!(
-            "{:5}  {check:8}  {}",
+            "{:5}  {check:9} {}",
             match (ok, remedy) {
                 (false, _) => "FAULT",
                 (true, Some(_)) => "warn",

@@ -110,24 +110,40 @@ impl Context<'_> {
     }
 
     /// Whether a page is allowed by name, trusted as a dev server's, or connected in the extension and not denied.
-    fn lets_in(&self, origin: &Origin, served: &Served, is_extension: bool) -> bool {
+    /// With `needs_project`, only a dev server's is.
+    fn lets_in(
+        &self,
+        origin: &Origin,
+        served: &Served,
+        is_extension: bool,
+        needs_project: bool,
+    ) -> bool {
         let policy = self.state.router.policy();
-        self.state.router.approves(origin)
-            || served.may_be_dev_server() && policy.may_trust(origin)
-            || is_extension && policy.takes_from_extension(origin)
+        let is_named = self.state.router.approves(origin)
+            || is_extension && policy.takes_from_extension(origin);
+        is_named && !needs_project || served.may_be_dev_server() && policy.may_trust(origin)
     }
 
     /// The same for a page that is connected.
     pub fn lets_stay(&self, id: SocketId) -> bool {
         let socket = self.socket(id);
-        self.lets_in(&socket.origin, &socket.served, socket.is_extension)
+        self.lets_in(
+            &socket.origin,
+            &socket.served,
+            socket.is_extension,
+            socket.needs_project,
+        )
     }
 
     /// The same for a page that has yet to say which load it is. Its server may have stopped since that began.
     pub fn lets_connect(&self, request: &PageRequest) -> bool {
         let origin = &request.origin;
-        self.lets_in(origin, &request.served, request.is_extension)
-            || self.state.router.policy().may_trust(origin) && self.state.loads.may_return(origin)
+        self.lets_in(
+            origin,
+            &request.served,
+            request.is_extension,
+            request.needs_project,
+        ) || self.state.router.policy().may_trust(origin) && self.state.loads.may_return(origin)
     }
 
     /// Gives an offer the project that was decided for this load of its page, and the id that goes
@@ -156,6 +172,7 @@ impl Context<'_> {
             port: request.port,
             served: request.served,
             is_extension: request.is_extension,
+            needs_project: request.needs_project,
             provider: None,
             is_original: true,
             instance: None,

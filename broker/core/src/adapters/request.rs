@@ -14,6 +14,8 @@ pub struct PageRequest {
     pub served: Served,
     /// It comes from the paired extension, which has the origin from the browser.
     pub is_extension: bool,
+    /// The extension has connected it only as a dev server's page, and not by its origin.
+    pub needs_project: bool,
     pub purpose: Purpose,
 }
 

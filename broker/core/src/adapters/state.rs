@@ -48,6 +48,7 @@ pub struct Socket {
     pub served: Served,
     /// The extension speaks on it, for a site that the person has connected there.
     pub is_extension: bool,
+    pub needs_project: bool,
     /// The provider that it serves. What a socket without one reports does not count.
     pub provider: Option<ProviderId>,
     /// No earlier connection had its provider's id, so it can't be a duplicate of that tab.

@@ -76,6 +76,7 @@ impl Engine {
             origin: "http://localhost".parse().expect("it is one"),
             served: spec.served(browser::KIND.to_owned()),
             is_extension: false,
+            needs_project: false,
             purpose: Purpose::Other,
         };
         let protocol = self.adapters.browser.protocol(spec);

@@ -61,6 +61,8 @@ impl Tabs {
             listener.map_or(Verdict::Refuse, |it| it.answer(&mut state.lend(), &request)),
             &request.purpose,
         ) {
+            // The extension tries every page on loopback, and none of those has asked to be let in.
+            (Verdict::Refuse, _) if request.is_extension => Admission::Refused,
             (Verdict::Refuse, _) => {
                 let is_dev_server = request.served.server().is_some_and(Server::is_dev_server);
                 self.note_refused(state, request.origin, is_dev_server);

@@ -15,9 +15,11 @@ use tokio::task::spawn_local;
 use url::form_urlencoded;
 
 use super::frames::{Reader, Writer};
+use super::proof::Proof;
 use super::{extension, proof, tab};
 use crate::blocking::blocking;
 use crate::broker::Broker;
+use crate::config::edit::{self, Edit, Verdict};
 use crate::outbox::Outbox;
 use crate::servers;
 
@@ -29,37 +31,55 @@ pub fn next_socket() -> SocketId {
     SocketId(OPENED.fetch_add(1, Ordering::Relaxed))
 }
 
-/// Starts serving one tab of the extension, if it proves the pairing.
+/// Starts serving one tab of the extension, or takes its word on dev servers, if it proves the pairing.
 pub async fn admit_extension(broker: Rc<Broker>, port: u16, upgrade: OnUpgrade) -> Option<()> {
-    let ((origin, secret), reader, writer) = proof::meet(upgrade, async |hello, reader, writer| {
-        let secret = extension::read_secret(&broker.home).await?;
-        let proof = hello.challenge(&secret, port, reader, writer).await?;
-        Some((proof.site?, secret))
-    })
-    .await?;
-    spawn_local(serve_extension(
-        broker, port, origin, secret, reader, writer,
-    ));
+    let ((proof, secret), reader, mut writer) =
+        proof::meet(upgrade, async |hello, reader, writer| {
+            let secret = extension::read_secret(&broker.home).await?;
+            let proof = hello.challenge(&secret, port, reader, writer).await?;
+            Some((proof, secret))
+        })
+        .await?;
+    if let Some(verdict) = proof.dev_servers {
+        let answer = match decide_dev_servers(&broker, verdict).await {
+            Ok(is_changed) => json!({ "isChanged": is_changed }),
+            Err(error) => json!({ "error": format!("{error:#}") }),
+        };
+        return proof::send(&mut writer, &answer).await.ok();
+    }
+    spawn_local(serve_extension(broker, port, proof, secret, reader, writer));
     Some(())
+}
+
+/// Does what `tabmux allow --dev-servers` or `deny` does. Returns whether that changed the config.
+async fn decide_dev_servers(broker: &Rc<Broker>, verdict: Verdict) -> anyhow::Result<bool> {
+    let home = broker.home.clone();
+    let is_changed = blocking(move || edit::record(&home, &[Edit::DevServers(verdict)])).await?;
+    broker.reload_policy().await?;
+    Ok(is_changed)
 }
 
 /// Speaks the hub's protocol, for as long as `secret` is the pairing's.
 async fn serve_extension(
     broker: Rc<Broker>,
     port: u16,
-    origin: Origin,
+    proof: Proof,
     secret: String,
     reader: Reader,
     mut writer: Writer,
 ) -> Option<()> {
     let (id, outbox) = (next_socket(), Rc::<Outbox>::default());
-    let (served, under_way) = look_up(&broker, &origin, None, true).await;
+    let origin = proof.site?;
+    let query = proof.loaded.map(|time| format!("loaded={time}"));
+    let (served, under_way) = look_up(&broker, &origin, query.as_deref(), true).await;
+    let has_no_project = proof.needs_project && !served.may_be_dev_server();
     let request = PageRequest {
         kind: hub::KIND,
         port,
         served,
         origin: origin.clone(),
         is_extension: true,
+        needs_project: proof.needs_project,
         purpose: Purpose::Socket(id, Private(Vec::new())),
     };
     let admission = broker.admit_page(request, &outbox);
@@ -80,7 +100,9 @@ async fn serve_extension(
             return Some(());
         }
         Admission::Full => "full",
-        _ => "denied",
+        _ if has_no_project => "no-project",
+        _ if broker.ask(|engine, _| engine.policy().denied.contains(&origin)) => "denied",
+        _ => "dev-servers-off",
     };
     proof::send(&mut writer, &json!({ "obstacle": why }))
         .await

@@ -103,6 +103,14 @@ pub fn install(home: &Home, port: u16) -> Result<PathBuf> {
     Ok(record.folder)
 }
 
+/// Its folder, and whether that holds what [`install`] would write. `None` until it has been installed.
+pub fn installed(home: &Home, port: u16) -> Option<(PathBuf, bool)> {
+    let Record { folder, secret } = recall(home)?;
+    let is_there = |(name, contents)| fs::read(folder.join(name)).ok() == Some(contents);
+    let is_current = files(&secret, port).into_iter().all(is_there);
+    Some((folder, is_current))
+}
+
 /// Brings the folder up to date, unless there is none. This blocks.
 pub(crate) fn refresh(home: &Home, port: u16) {
     if recall(home).is_some_and(|record| record.folder.exists())

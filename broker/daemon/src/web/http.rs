@@ -167,6 +167,7 @@ async fn respond(
                 origin: origin.clone(),
                 served,
                 is_extension: false,
+                needs_project: false,
                 purpose,
             },
             &outbox,

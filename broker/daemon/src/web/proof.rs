@@ -13,6 +13,7 @@ use tabmux_core::model::Origin;
 use tokio::time::timeout;
 
 use super::frames::{self, Message, Reader, Writer};
+use crate::config::edit::Verdict;
 
 /// How long the other end has for all of it.
 const PROVE_WITHIN: Duration = Duration::from_secs(10);
@@ -36,10 +37,18 @@ struct Challenge<'a> {
 
 /// The last.
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Proof {
     proof: String,
     /// From the extension: the site that the socket is for.
     pub site: Option<Origin>,
+    /// With `site`: it is to be let in only as a dev server's.
+    #[serde(default)]
+    pub needs_project: bool,
+    /// When the site's page was loaded, in Unix milliseconds.
+    pub loaded: Option<u64>,
+    /// From the extension, in place of `site`: what the person has decided on dev servers.
+    pub dev_servers: Option<Verdict>,
 }
 
 /// Opens a socket, and gives it with what `check` has found if that passes within the limits.

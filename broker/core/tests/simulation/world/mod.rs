@@ -196,6 +196,7 @@ impl World {
             origin: origin(page.origin),
             served: served.unwrap_or_default(),
             is_extension: false,
+            needs_project: false,
             purpose,
         };
         trace!(
@@ -218,6 +219,7 @@ impl World {
                 origin: origin(from),
                 served: Default::default(),
                 is_extension: false,
+                needs_project: false,
                 purpose: Purpose::Hello,
             };
             let Admission::Hello(json) = self.engine.admit_page(self.now(), request) else {
