@@ -7,11 +7,8 @@ use tabmux_core::adapters::browser::Bounds;
 use tabmux_core::json;
 use tabmux_core::model::Project;
 use tabmux_core::text::label;
-use tabmux_daemon::blocking::blocking;
-use tabmux_daemon::servers;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
+use tabmux_daemon::addresses;
+use tokio::time::sleep;
 use url::Url;
 
 use crate::bounds::{Standing, origin_of, standing};
@@ -19,8 +16,6 @@ use crate::bounds::{Standing, origin_of, standing};
 /// The broker gives a call 5 s to be acknowledged, and that comes after this.
 const SERVER_STARTS_WITHIN: Duration = Duration::from_millis(3500);
 const LOOK_EVERY: Duration = Duration::from_millis(150);
-/// A TLS server hangs up on plain text at once, where a dev server may first compile its page.
-const REJECTS_WITHIN: Duration = Duration::from_millis(150);
 
 /// `current` is the tab's last page that the agent could read.
 pub async fn resolve(
@@ -98,11 +93,8 @@ fn absolute(given: &str) -> Option<Url> {
 }
 
 async fn own_server(project: &Project) -> Result<Option<Url>> {
-    let (project, now) = (project.clone(), Instant::now());
-    let mut roots = Vec::new();
-    for port in blocking(move || servers::ports_of(&project, now)).await {
-        roots.push(format!("{}://localhost:{port}/", scheme_on(port).await));
-    }
+    let found = addresses::of(project).await;
+    let roots = Vec::from_iter(found.iter().map(|origin| format!("{origin}/")));
     match &roots[..] {
         [] => Ok(None),
         [only] => Ok(Some(only.parse()?)),
@@ -110,21 +102,5 @@ async fn own_server(project: &Project) -> Result<Option<Url>> {
             "This project has several servers. Pass the one that serves the app as `url`: {}",
             several.join(", ")
         ),
-    }
-}
-
-async fn scheme_on(port: u16) -> &'static str {
-    let rejects_plain_text = async {
-        let mut stream = TcpStream::connect(("localhost", port)).await.ok()?;
-        let request = format!(
-            "HEAD /favicon.ico HTTP/1.1\r\nHost: localhost:{port}\r\nConnection: close\r\n\r\n"
-        );
-        stream.write_all(request.as_bytes()).await.ok()?;
-        let mut start = [0; 5];
-        Some(stream.read_exact(&mut start).await.is_err() || start != *b"HTTP/")
-    };
-    match timeout(REJECTS_WITHIN, rejects_plain_text).await {
-        Ok(Some(true)) => "https",
-        _ => "http",
     }
 }

@@ -8,6 +8,9 @@ use crate::model::{App, Origin, ProviderId, Served, SessionId};
 use crate::rules::{Action, Subject};
 use crate::tool::{Problem, Tools};
 
+/// The kind of a tab that comes through the extension.
+pub const EXTENSION_KIND: &str = "extension";
+
 /// How one kind of provider differs from the others.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

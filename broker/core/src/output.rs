@@ -35,7 +35,7 @@ pub enum Output {
     },
     /// Find which of these sessions' shims, each given by its pid, have ended.
     FindEndedShims(Vec<(SessionId, u32)>),
-    /// Find the ports of the servers that run in a project, for a call's refusal.
+    /// Find the origins of the servers that run in a project, for a call's refusal.
     FindServers(CallId, Project),
     /// [Prepare](Delivery::prepare) an answer on another thread.
     Prepare(CallId, Private<Delivery>),

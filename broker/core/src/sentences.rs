@@ -11,9 +11,9 @@ use serde_json::value::RawValue;
 
 use crate::json::{self, Args, RawObject};
 use crate::model::{App, Origin};
-use crate::offer::Offer;
+use crate::offer::{EXTENSION_KIND, Offer};
 use crate::policy::NoPrivateTab;
-use crate::router::{Cause, Failure, Settings};
+use crate::router::{Cause, Failure, Hindered, Hindrance, Settings};
 use crate::rules::Ban;
 use crate::text::label;
 
@@ -106,6 +106,7 @@ used. Tell the person.";
 pub const REMOTE_FILE: &str =
     "this session is on another machine, where it could not read the file. Ask for less at a time";
 
+const IF_OPEN: &str = "\nIf they have it open already, it is not connected: they can press Connect my dev servers in the tabmux extension.";
 const LEAVE_IT: &str =
     "Do not try it again or in another way. Tell the person what you wanted to do.";
 const CHECK_FIRST: &str = "Check whether it took effect before you try again.";
@@ -117,6 +118,7 @@ pub fn failure<'a>(
     settings: &Settings,
     clients: &str,
     names: impl Iterator<Item = &'a str>,
+    hindrances: &[Hindrance],
 ) -> String {
     let (grace, timeout) = (
         settings.grace.as_secs_f64(),
@@ -126,6 +128,7 @@ pub fn failure<'a>(
         "If one of these is the tab that is meant, pass its id as `client` to call_client_tool. Ask the person if you \
          can't tell, and before you use another app or document. Open now: {clients}"
     );
+    let if_open = if hindrances.is_empty() { IF_OPEN } else { "" };
     let (what, next) = match &failure.cause {
         Cause::Said(sentence) => return sentence.clone(),
         Cause::Forbidden(ban) if !failure.in_doubt => return forbidden(ban),
@@ -151,14 +154,14 @@ pub fn failure<'a>(
             "tabmux no longer knows which tab of this app the session worked in, as it was upgraded or the session has used over 128 apps".into(),
             &*choose,
         ),
-        Cause::NoOwnTab(ports) => (
+        Cause::NoOwnTab(servers) => (
             "no tab of this session's own project is open, and any other would show other code".into(),
-            &*match ports.as_deref() {
+            &*match servers.as_deref() {
                 None => "Start its dev server if it is not running, and ask the person to open it in the browser.".into(),
                 Some([]) => "No server is running in this project. Start its dev server, and ask the person to open it in the browser.".into(),
-                Some(ports) => {
-                    let addresses: Vec<_> = ports.iter().map(|port| format!("http://localhost:{port}/")).collect();
-                    format!("Ask the person to open its server in the browser, then try again. It is at {}", addresses.join(" or "))
+                Some(servers) => {
+                    let addresses = Vec::from_iter(servers.iter().map(|origin| format!("{origin}/")));
+                    format!("Ask the person to open its server in the browser, then try again. It is at {}{if_open}", addresses.join(" or "))
                 }
             },
         ),
@@ -210,7 +213,44 @@ pub fn failure<'a>(
     if failure.in_doubt {
         return format!("Outcome unknown: {what}. {CHECK_FIRST}");
     }
-    format!("{}{}. {next}", what[..1].to_uppercase(), &what[1..])
+    let what = format!("{}{}.", what[..1].to_uppercase(), &what[1..]);
+    let Some(first) = hindrances.first() else {
+        return format!("{what} {next}");
+    };
+    // The person has the tab before them, and must not be asked to open it.
+    let is_open = matches!(first.why, Hindered::AwaitsApproval | Hindered::GivenAway);
+    match is_open && next != choose {
+        true => format!("{what} {}", hindrance(first)),
+        false => format!("{what} {}\n{next}", hindrance(first)),
+    }
+}
+
+/// Why a tab does not serve the session, and what mends that.
+pub fn hindrance(Hindrance { why, at }: &Hindrance) -> String {
+    let why = match *why {
+        Hindered::AwaitsApproval => {
+            "This project's page is open and waiting for approval, which only the person may give: tell them to run `tabmux allow \
+             --dev-servers`. Never run that yourself."
+        }
+        Hindered::GivenAway => {
+            "A tab is open, and the person has given it to another session. Ask them to give it to this one, or to open another."
+        }
+        Hindered::Unloaded {
+            kind: EXTENSION_KIND,
+        } => {
+            "Its tab was closed, or has gone to a page that offers no tools or to a site that is not connected in the tabmux extension."
+        }
+        Hindered::Unloaded { .. } => {
+            "Its tab was closed, or has gone to a page without tabmux's script or without tools, such as the server's error page."
+        }
+        Hindered::Withdrawn {
+            kind: EXTENSION_KIND,
+        } => {
+            "The person has disconnected its site in the tabmux extension, or set the tab to serve no session."
+        }
+        Hindered::Withdrawn { .. } => "Its page has stopped offering tools to this session.",
+    };
+    format!("{why} It was last at {}", json::text(at))
 }
 
 /// None of these says how the setting is lifted, as that is the person's affair.

@@ -6,7 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use tabmux_core::adapters::browser::TabSpec;
@@ -29,7 +29,7 @@ use crate::config::{Config, InForce};
 use crate::outbox::Outbox;
 use crate::ports::Ports;
 use crate::{
-    browser, files, jobs, open_files, process, projects, resting, results, servers, store, turns,
+    addresses, browser, files, jobs, open_files, process, projects, resting, results, store, turns,
 };
 
 /// How many of one tab's file requests are worked on at once.
@@ -313,13 +313,9 @@ impl Broker {
                 };
                 self.spawn(false, blocking(find));
             }
-            Output::FindServers(call, project) => {
-                let asked = Instant::now();
-                self.spawn(
-                    false,
-                    blocking(move || Input::ServersFound(call, servers::ports_of(&project, asked))),
-                );
-            }
+            Output::FindServers(call, project) => self.spawn(false, async move {
+                Input::ServersFound(call, addresses::of(&project).await)
+            }),
             Output::Prepare(call, Private(delivery)) => {
                 let home = self.home.clone();
                 let save =

@@ -1,6 +1,7 @@
 //! The broker's sockets, ports, files, processes and timers. It turns them into the core's inputs,
 //! and carries out the core's outputs.
 
+pub mod addresses;
 pub mod blocking;
 mod broker;
 pub mod browser;

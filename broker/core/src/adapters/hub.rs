@@ -15,7 +15,7 @@ use super::state::{Peer, Socket};
 use crate::files::{FileRequest, Locate, ReadImage};
 use crate::json::{self, Args, Loose, Private};
 use crate::model::{App, CallId, ProviderId, SessionId, SocketId};
-use crate::offer::{Offer, Traits};
+use crate::offer::{EXTENSION_KIND, Offer, Traits};
 use crate::router::{Leaving, Note, Order, Report};
 use crate::rules::Action;
 use crate::status::SessionView;
@@ -24,8 +24,6 @@ use crate::tool::{Problem, ToolResult, Vetted};
 
 /// This adapter's name.
 pub const KIND: &str = "hub";
-/// What `status` calls a tab that comes through the extension.
-const EXTENSION_KIND: &str = "extension";
 const HELLO: ToPage = ToPage::Hello {
     protocol: "tabmux",
     version: 1,

@@ -9,7 +9,6 @@ use crate::mcp::{Listing, Reply};
 use crate::model::{CallId, SessionId};
 use crate::output::Output;
 use crate::router::{Cause, Event, Failure, List, Note};
-use crate::sentences;
 use crate::session::{Caller, Router, Session};
 use crate::tool::ToolResult;
 
@@ -77,17 +76,6 @@ impl Engine {
                 let mut sentence = own.unwrap_or_else(|| {
                     builtins::explain(&mut self.state, id.session, failure, &caller.tool)
                 });
-                let lacks_tab = matches!(failure.cause, Cause::UnknownTool | Cause::NoOwnTab(_));
-                if lacks_tab
-                    && !failure.in_doubt
-                    && self
-                        .tabs
-                        .waiting(&self.state)
-                        .values()
-                        .any(|&is_dev_server| is_dev_server)
-                {
-                    sentence = format!("{} {sentence}", sentences::AWAITS_APPROVAL);
-                }
                 if let Some(absence) = remote::not_attached(&self.state)
                     && !matches!(failure.cause, Cause::Forbidden(_) | Cause::Said(_))
                 {

@@ -205,9 +205,16 @@ fn advice(state: &mut State, adapters: &Adapters, id: SessionId) -> Vec<String> 
         (state.router.policy().expects_own_tab(scope)).then_some(sentences::CONNECT_OWN_TAB),
         reaches_sites.then_some(sentences::CONNECT_PAGE),
     ];
+    let hindrances = state.router.hindrances(&state.router[id], None);
+    let causes = hindrances
+        .iter()
+        .take(MAX_IN_DOUBT)
+        .map(|it| sentences::hindrance(it) + ".");
     let of_kinds = adapters.all().map(|it| it.advice(&state.lend(), id));
     let general = general.map(|sentence| sentence.map(str::to_owned));
-    general.into_iter().chain(of_kinds).flatten().collect()
+    causes
+        .chain(general.into_iter().chain(of_kinds).flatten())
+        .collect()
 }
 
 fn client_status(state: &mut State, adapters: &Adapters, tabs: &Tabs, id: SessionId) -> ToolResult {
@@ -325,12 +332,21 @@ pub fn explain(state: &mut State, id: SessionId, failure: &Failure, tool: &str) 
             .filter(|client| client.connected && !client.is_sibling)
             .collect::<Vec<_>>(),
     );
+    let lacks_tab = matches!(
+        failure.cause,
+        Cause::NoOwnTab(_) | Cause::UnknownTool | Cause::ClientGone | Cause::StayedAway
+    );
+    let hindrances = match lacks_tab {
+        true => (state.router).hindrances(&state.router[id], Some(tool)),
+        false => Vec::new(),
+    };
     let sentence = sentences::failure(
         failure,
         tool,
         state.router.settings(),
         &open,
         list.entries.iter().map(|entry| &*entry.name),
+        &hindrances,
     );
     let can_open =
         matches!(failure.cause, Cause::NoOwnTab(_)) && state.router[id].scope.private_tab.is_some();
@@ -338,10 +354,6 @@ pub fn explain(state: &mut State, id: SessionId, failure: &Failure, tool: &str) 
         true => format!("{sentence}\n{}", sentences::OPEN_PRIVATE_TAB),
         false => sentence,
     };
-    let lacks_tab = matches!(
-        failure.cause,
-        Cause::NoOwnTab(_) | Cause::UnknownTool | Cause::ClientGone
-    );
     let doubts = tabs_in_doubt(state, id);
     match lacks_tab && !doubts.is_empty() {
         true => format!(

@@ -6,7 +6,7 @@ use crate::adapters::{JobDone, Message};
 use crate::delivery::Prepared;
 use crate::json::Private;
 use crate::model::host::Process;
-use crate::model::{CallId, Machine, Project, SessionId, SocketId, WorkingTree};
+use crate::model::{CallId, Machine, Origin, Project, SessionId, SocketId, WorkingTree};
 use crate::policy::Policy;
 use crate::router::Leaving;
 use crate::status::Approval;
@@ -40,7 +40,7 @@ pub enum Input {
     LookUpEnded,
     /// The working tree of each project in use, by its root.
     WorkingTrees(Private<Vec<(String, WorkingTree)>>),
-    ServersFound(CallId, Vec<u16>),
+    ServersFound(CallId, Vec<Origin>),
     /// What [`Message::read`] made of a tab's message.
     FromTab(SocketId, Private<anyhow::Result<Message>>),
     /// This many more bytes have been written to the socket.

@@ -151,11 +151,12 @@ impl Engine {
             Input::AgentMoved(id, folder) => projects::agent_is_in(state, id, folder),
             Input::ProjectChanged(folder) => projects::look_again(state, &folder),
             Input::WorkingTrees(Private(trees)) => state.trees = trees.into_iter().collect(),
-            Input::ServersFound(call, ports) => {
+            Input::ServersFound(call, found) => {
+                let addresses = projects::addresses_for(state, call.session, found);
                 state.tell(Event::Finish(
                     call,
                     Err(Failure {
-                        cause: Cause::NoOwnTab(Some(ports)),
+                        cause: Cause::NoOwnTab(Some(addresses)),
                         in_doubt: false,
                     }),
                 ));

@@ -1,7 +1,7 @@
 //! Which project each session is in, and following its agent from one to another.
 
 use crate::adapters::State;
-use crate::model::{Location, Project, SessionId};
+use crate::model::{Location, Origin, Project, SessionId};
 use crate::output::Output;
 use crate::router::Event;
 use crate::session::Session;
@@ -87,4 +87,18 @@ pub fn found(
         inner_trees: Vec::new(),
     };
     state.tell(Event::Located(id, location));
+}
+
+/// Where the person should open a session's servers, which are `found` on `localhost`. Cookies ignore
+/// the port, so a linked worktree gets a host of its own, unless only `localhost` is allowed.
+pub fn addresses_for(state: &State, id: SessionId, found: Vec<Origin>) -> Vec<Origin> {
+    let project = state.router.session(id).and_then(|it| it.scope.project());
+    let host = project.and_then(Project::own_host);
+    let address = |origin: Origin| {
+        let is_needed = state.router.approves(&origin) && !state.router.policy().allows_dev_servers;
+        let own = host.as_ref().filter(|_| !is_needed);
+        own.and_then(|host| origin.as_str().replace("localhost", host).parse().ok())
+            .unwrap_or(origin)
+    };
+    found.into_iter().map(address).collect()
 }

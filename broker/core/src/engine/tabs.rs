@@ -64,8 +64,11 @@ impl Tabs {
             // The extension tries every page on loopback, and none of those has asked to be let in.
             (Verdict::Refuse, _) if request.is_extension => Admission::Refused,
             (Verdict::Refuse, _) => {
-                let is_dev_server = request.served.server().is_some_and(Server::is_dev_server);
-                self.note_refused(state, request.origin, is_dev_server);
+                let server = request.served.server().filter(|it| it.is_dev_server());
+                if let Some(Server { project, .. }) = server {
+                    state.tell(Event::Refused(request.origin.clone(), project.clone()));
+                }
+                self.note_refused(state, request.origin, server.is_some());
                 Admission::Refused
             }
             (Verdict::NotNow, _) => Admission::Refused,

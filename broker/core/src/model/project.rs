@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::host::Process;
-use crate::text::label;
+use crate::text::{digest, label};
 
 /// A git working tree, or without git a folder with what lies below it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -150,6 +150,25 @@ impl Project {
         let (own, others) = (Path::new(&self.root), Path::new(&other.root));
         let are_plain = self.repository.is_none() && other.repository.is_none();
         self.is_same(other) || are_plain && (others.starts_with(own) || own.starts_with(others))
+    }
+
+    /// For a linked worktree, a name of this computer that follows from its folder.
+    pub fn own_host(&self) -> Option<String> {
+        let root = Path::new(&self.root);
+        self.repository
+            .as_ref()
+            .filter(|shared| !Path::new(shared).starts_with(root))?;
+        let name = root.file_name()?.to_str()?.to_ascii_lowercase();
+        let words = Vec::from_iter(
+            name.split(|c: char| !c.is_ascii_alphanumeric())
+                .filter(|it| !it.is_empty()),
+        );
+        // A name that loses letters here could be another worktree's.
+        let label = match words.join("-") {
+            label if name.is_ascii() && (1..=63).contains(&label.len()) => label,
+            _ => digest(&[&self.root]),
+        };
+        Some(format!("{label}.localhost"))
     }
 
     /// Whether the two are worktrees or clones of one repository.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::json::{Args, Private};
-use crate::model::{App, CallId, Location, Machine, ProviderId, SessionId};
+use crate::model::{App, CallId, Location, Machine, Origin, Project, ProviderId, SessionId};
 use crate::offer::Offer;
 use crate::policy::{NoPrivateTab, Policy};
 use crate::rules::Ban;
@@ -111,6 +111,8 @@ pub enum Event<C> {
     /// The tools that a provider has for one session.
     OfferedTo(ProviderId, SessionId, Tools),
     Left(ProviderId, Leaving),
+    /// A dev server's page of this project was not let in.
+    Refused(Origin, Project),
     Reported(ProviderId, CallId, Report),
     Policy(Policy),
     /// `tabmux attach` has begun to run for the machine of this name, or has ended.
@@ -260,8 +262,8 @@ pub enum Cause {
     Ambiguous,
     /// The session has worked in so many apps that it can't tell whether it has in this one.
     Forgotten,
-    /// No tab of the session's project is open. These are the ports of its servers, once they are known.
-    NoOwnTab(Option<Vec<u16>>),
+    /// No tab of the session's project is open. These are the addresses of its servers, once they are known.
+    NoOwnTab(Option<Vec<Origin>>),
     /// The call is for the session's private tab, which is not open.
     NotOpened,
     NoPrivateTab(NoPrivateTab),

@@ -9,6 +9,7 @@ mod cancels;
 mod choices;
 mod claims;
 mod events;
+mod hindrances;
 mod listing;
 mod names;
 mod providers;
@@ -29,6 +30,7 @@ use indexmap::IndexMap;
 
 pub use self::calls::MAX_CALLS;
 pub use self::events::*;
+pub use self::hindrances::{Hindered, Hindrance};
 pub use self::listing::List;
 pub use self::names::{LONGEST, Listed, clean, is_page_tool};
 pub use self::providers::{Known, Presence, Provider};
@@ -57,6 +59,7 @@ pub struct Router<L, C> {
     /// Those that `tabmux attach` is running for, by name. Each session has its own copy of its bounds.
     machines: BTreeMap<String, Machine>,
     expected: waiting::Expected,
+    traces: hindrances::Traces,
     timers: Timers,
     effects: VecDeque<Effect<C>>,
     /// Counts arrivals, to tell who came first.
@@ -80,6 +83,7 @@ impl<L, C: Debug> Router<L, C> {
             policy: Policy::default(),
             machines: BTreeMap::new(),
             expected: waiting::Expected::default(),
+            traces: hindrances::Traces::default(),
             timers: Timers::default(),
             effects: VecDeque::new(),
             arrivals: 0,
@@ -107,6 +111,10 @@ impl<L, C: Debug> Router<L, C> {
             Event::Offered(offer) => self.admit(offer),
             Event::OfferedTo(provider, session, tools) => self.admit_for(&provider, session, tools),
             Event::Left(provider, how) => self.provider_left(&provider, how),
+            Event::Refused(origin, project) => {
+                self.traces.note_refused(now, origin, project);
+                self.retry_waiting();
+            }
             Event::Reported(provider, call, report) => self.take_report(&provider, call, report),
             Event::Expect(sign) => self.expect(sign),
             Event::Policy(policy) => self.set_policy(policy),

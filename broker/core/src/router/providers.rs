@@ -141,7 +141,7 @@ impl<L, C: Debug> Router<L, C> {
                 .providers()
                 .filter_map(|tab| Some((tab.left_at()?, &tab.offer.id)));
             if let Some((_, longest_away)) = away.min() {
-                self.tab_is_due(&longest_away.clone());
+                self.give_up(&longest_away.clone());
             }
         }
         // Lists are shared between sessions by the address of their tools.
@@ -152,6 +152,7 @@ impl<L, C: Debug> Router<L, C> {
             true => self.note_opened(&offer),
             false => self.learn(&offer),
         }
+        self.traces.note_arrival(&offer);
         let was_open = self.providers.get(&id).is_some_and(Provider::is_open);
         let former = offer.former.clone();
         let provider = self.renewed(offer);
@@ -235,8 +236,14 @@ impl<L, C: Debug> Router<L, C> {
         let wait;
         (provider.presence, wait) = match how {
             Leaving::Closed => (Presence::Closed { since }, SETTLE),
+            Leaving::Unloaded if traits.acknowledges => {
+                (Presence::Away { since }, RELOAD.min(self.settings.grace))
+            }
             _ => (Presence::Away { since }, self.settings.grace),
         };
+        if was_open {
+            self.traces.note_left(self.now, &provider.offer, how);
+        }
         let claim = provider.offer.claim;
         let held = claim.filter(|&session| self.claim_of(session) == Some(id));
         if was_open {
@@ -274,9 +281,26 @@ impl<L, C: Debug> Router<L, C> {
                 };
                 self.set_provider(id, Some(loaded));
             }
-            // It keeps its claim, as the person may open it again.
-            Presence::Away { .. } => self.remove_provider(id),
+            // The page that followed offers nothing. A slow one may yet, and then is the same tab.
+            Presence::Away { since } if self.now.elapsed < since + self.settings.grace => {
+                let mut bare = Provider {
+                    former_tools: Tools::default(),
+                    ..provider.clone()
+                };
+                bare.offer.tools = Tools::default();
+                self.set_provider(id, Some(bare));
+                self.timers
+                    .set(Timer::Tab(id.clone()), since + self.settings.grace);
+            }
+            Presence::Away { .. } | Presence::Closed { .. } => self.give_up(id),
+        }
+    }
+
+    fn give_up(&mut self, id: &ProviderId) {
+        match self.providers[id].presence {
             Presence::Closed { .. } => self.provider_left(id, Leaving::ForGood),
+            // It keeps its claim, as the person may open it again.
+            _ => self.remove_provider(id),
         }
     }
 

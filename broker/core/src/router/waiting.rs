@@ -115,7 +115,12 @@ impl<L, C: Debug> Router<L, C> {
                 let left = self
                     .left_at(session, id)
                     .filter(|_| self.may_return(aim, id));
-                any_page.max(self.return_by(aim, app.as_deref(), left))
+                any_page.max(self.return_by(
+                    aim,
+                    app.as_deref(),
+                    left,
+                    self.traces.has_unloaded(id),
+                ))
             }
             Miss::App(app) => {
                 let away = self.tabs_of(session.id, app).map(Provider::left_at);
@@ -126,7 +131,10 @@ impl<L, C: Debug> Router<L, C> {
                 let others = [resumed.map(|it| it.at), aim.listed.map(|_| NEVER)];
                 let left = away.chain(others).flatten().max();
                 let left = left.filter(|_| self.would_let_in(session, app));
-                any_page.max(self.return_by(aim, Some(app), left))
+                let mut tabs = self.tabs_of(session.id, app).peekable();
+                let have_unloaded = tabs.peek().is_some()
+                    && tabs.all(|tab| self.traces.has_unloaded(&tab.offer.id));
+                any_page.max(self.return_by(aim, Some(app), left, have_unloaded))
             }
             Miss::ToolIn(tab) => self.may_gain_tools_until(session, tab),
             Miss::Tool => match self.why_unknown(aim) {
@@ -169,12 +177,20 @@ impl<L, C: Debug> Router<L, C> {
     }
 
     /// Until when a tab that `left` is waited for. Once it has had time to reload, a refusal is more
-    /// use than a longer wait if it can name another tab of the app, or the project's address.
-    fn return_by(&self, aim: &Aim<L>, app: Option<&App>, left: Option<Duration>) -> Duration {
+    /// use than a longer wait if it can name another tab of the app, the project's address, or
+    /// that its page unloaded.
+    fn return_by(
+        &self,
+        aim: &Aim<L>,
+        app: Option<&App>,
+        left: Option<Duration>,
+        has_unloaded: bool,
+    ) -> Duration {
         let has_alternative =
             |app: &App| app.is_own() || self.tabs_of(aim.session.id, app).any(Provider::is_open);
         match left {
             None => NEVER,
+            Some(left) if has_unloaded => left + RELOAD,
             Some(left) if !aim.in_doubt && app.is_some_and(has_alternative) => left + RELOAD,
             Some(_) => WHOLE_GRACE,
         }
@@ -218,7 +234,9 @@ impl<L, C: Debug> Router<L, C> {
     fn may_bring_claim(&self, aim: &Aim<L>) -> bool {
         self.could_be_claimed(aim.session)
             && self.why_unknown(aim) == Cause::UnknownTool
-            && (self.suggests_scanner(aim) || self.reach(aim.session.id).is_empty())
+            && (self.suggests_scanner(aim)
+                || self.reach(aim.session.id).is_empty()
+                    && self.hindrances(aim.session, Some(aim.name)).is_empty())
     }
 
     fn suggests_scanner(&self, aim: &Aim<L>) -> bool {
