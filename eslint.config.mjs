@@ -34,7 +34,7 @@ export default [
   { files: ["web/vite/*.mjs", "packaging/**/*.{mjs,cjs}"], languageOptions: { globals: globals.node } },
   // Tests hand functions to the browser.
   {
-    files: ["tests/{browser,remote,unit}/*.mjs", "benches/*.mjs"],
+    files: ["tests/{browser,remote,unit}/*.mjs", "benches/**/*.mjs"],
     languageOptions: { globals: { ...globals.node, ...globals.browser } },
   },
 ];
