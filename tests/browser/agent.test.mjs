@@ -1,10 +1,11 @@
-// Real agents, with REAL_AGENT set to a program that runs one on a script.
+// Real agents, with REAL_AGENT=1.
 
 import assert from "node:assert/strict";
 import path from "node:path";
 import test from "node:test";
-import { runCodex } from "./codex.mjs";
-import { BIN, awaitState, openWorld, run } from "./harness.mjs";
+import { startAgent } from "./agents.mjs";
+import { startCodex } from "./codex.mjs";
+import { BIN, awaitState, openWorld } from "./harness.mjs";
 
 /** The document outlasts a reload. The first `read`, and an `append` with `hold`, wait for the test. */
 function editor() {
@@ -35,34 +36,28 @@ test(
     await Promise.all([awaitState(wrong, "connected"), awaitState(right, "connected")]);
     const client = await right.evaluate(() => globalThis.tab.state.client);
 
-    const steps = [
-      { tool: "append", args: { line: "a guess" } },
-      { tool: "call_client_tool", args: { name: "append", arguments: { line: "one" }, client } },
-      { tool: "read" },
-      { tool: "append", args: { line: "two", hold: true } },
-      { tool: "append", args: { line: "three" } },
-    ];
-    const env = { ...process.env, TABMUX_HOME: world.root };
-    const claude = run(process.env.REAL_AGENT, ["claude", JSON.stringify(steps), path.join(BIN, "tabmux-shim")], {
-      env,
-      cwd: world.root,
-    });
+    const claude = await startAgent(world, "claude");
+    const guess = await claude.result("append", { line: "a guess" });
+    assert(guess.isError && guess.text.includes(client), guess.text);
+    assert.equal(
+      await claude.call("call_client_tool", { name: "append", arguments: { line: "one" }, client }),
+      "Thesis is now [one]",
+    );
+
     const awaitHeldCall = () => right.waitForFunction(() => globalThis.release, null, { timeout: 60_000 });
+    const reading = claude.call("read");
     await awaitHeldCall();
     await right.reload();
+    assert.equal(await reading, "[one]");
+
+    const appending = claude.call("append", { line: "two", hold: true });
     await awaitHeldCall();
     await right.evaluate(() =>
       globalThis.tab.addEventListener("state", () => globalThis.tab.state.client && globalThis.release()),
     );
     await world.killBroker();
-
-    const { stdout } = await claude;
-    const [guess, ...rest] = JSON.parse(stdout);
-    assert(guess.is_error && JSON.stringify(guess.content).includes(client), stdout);
-    assert.deepEqual(
-      rest.map(({ content }) => content[0].text),
-      ["Thesis is now [one]", "[one]", "Thesis is now [one][two]", "Thesis is now [one][two][three]"],
-    );
+    assert.equal(await appending, "Thesis is now [one][two]");
+    assert.equal(await claude.call("append", { line: "three" }), "Thesis is now [one][two][three]");
     const texts = await Promise.all([right, wrong].map((page) => page.evaluate(() => sessionStorage.text)));
     assert.deepEqual(texts, ["[one][two][three]", undefined]);
   },
@@ -83,22 +78,17 @@ test(
   { skip: !process.env.REAL_AGENT },
   async (t) => {
     const world = await openWorld(t);
-    let page;
-    const append = { name: "append", arguments: { line: "new" } };
-    const [viaCall, viaRead, change] = await runCodex({
+    const codex = await startCodex({
       home: path.join(world.root, "codex"),
       shim: path.join(BIN, "tabmux-shim"),
       tabmuxHome: world.root,
-      calls: [
-        ["call_client_tool", { name: "read" }],
-        ["read_client_tool", { name: "read" }],
-        ["read_client_tool", append],
-      ],
-      onStart: async () => (page = await openNotes(world)),
     });
-    assert.doesNotMatch(viaCall, /\[old\]/);
-    assert.match(viaRead, /\[old\]/);
-    assert.match(change, /Nothing was run/);
+    world.onEnd(codex.stop);
+    const page = await openNotes(world);
+    const append = { name: "append", arguments: { line: "new" } };
+    assert.doesNotMatch(await codex.call("call_client_tool", { name: "read" }), /\[old\]/);
+    assert.match(await codex.call("read_client_tool", { name: "read" }), /\[old\]/);
+    assert.match(await codex.call("read_client_tool", append), /Nothing was run/);
     assert.equal(await page.evaluate(() => sessionStorage.text), "[old]");
   },
 );
@@ -110,13 +100,31 @@ test(
     const world = await openWorld(t, { config: "[[rules]]\naction = 'ask'" });
     await world.agent();
     await openNotes(world);
-    const steps = JSON.stringify([{ tool: "append", args: { line: "new" } }, { tool: "read" }]);
-    for (const agent of ["claude", "codex"]) {
-      const { stdout } = await run(process.env.REAL_AGENT, [agent, steps, path.join(BIN, "tabmux-shim")], {
-        env: { ...process.env, TABMUX_HOME: world.root },
-        cwd: world.root,
-      });
-      assert.match(stdout, /Nothing was run: the person.*approval, and it was not given.*\[old\]"/s);
+    for (const kind of ["claude", "codex"]) {
+      const agent = await startAgent(world, kind);
+      const args = { line: "new" };
+      const refusal = kind === "claude" ? (await agent.result("append", args)).text : await agent.call("append", args);
+      assert.match(refusal, /Nothing was run: the person.*approval, and it was not given/s);
+      assert.match(await agent.call("read"), /\[old\]$/);
     }
   },
 );
+
+for (const kind of ["claude", "codex"]) {
+  test(
+    `real ${kind} in a terminal keeps its session from turn to turn`,
+    { skip: !process.env.REAL_AGENT },
+    async (t) => {
+      const world = await openWorld(t, { browser: false });
+      const agent = await startAgent(world, kind, { interactive: true });
+      const ids = [];
+      for (const words of ["Look at the tabs", "Look once more"]) {
+        assert(agent.isIdle());
+        assert((await agent.prompt(words)).includes(words));
+        ids.push((await agent.call("client_status")).match(/"id": ?"(\w+)"/)[1]);
+        agent.endTurn();
+      }
+      assert.equal(ids[0], ids[1]);
+    },
+  );
+}

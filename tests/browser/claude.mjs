@@ -1,18 +1,12 @@
 // Real Claude Code, whose model is the test: it picks each tool call, built-in ones included, and sees its result.
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
-import { EventEmitter, on, once } from "node:events";
 import fs from "node:fs";
-import http from "node:http";
 import os from "node:os";
 import path from "node:path";
-import { json } from "node:stream/consumers";
+import { openModel, textOf } from "./model.mjs";
 
-const CLAUDE = path.join(
-  process.env.XDG_CACHE_HOME ?? path.join(os.homedir(), ".cache"),
-  "tabmux-agents/node_modules/.bin/claude",
-);
+const KEY = "dummy";
 const QUIET = {
   CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
   DISABLE_TELEMETRY: "1",
@@ -30,10 +24,8 @@ export function assertOffline(program) {
 }
 
 /** Streams a Messages reply that makes `call`, or without one ends the turn. */
-function reply({ body, response }, call) {
-  const emit = (type, fields) => response.write(`event: ${type}\ndata: ${JSON.stringify({ type, ...fields })}\n\n`);
+function reply({ body, emit }, call) {
   const usage = { input_tokens: 0, output_tokens: 0 };
-  response.writeHead(200, { "content-type": "text/event-stream" });
   emit("message_start", {
     message: {
       type: "message",
@@ -57,72 +49,83 @@ function reply({ body, response }, call) {
   emit("content_block_stop", { index: 0 });
   emit("message_delta", { delta: { stop_reason: call ? "tool_use" : "end_turn" }, usage });
   emit("message_stop");
-  response.end();
 }
 
-/** Starts Claude Code in `cwd`, with `servers` as its MCP servers. The caller must `stop` it. */
-export function startClaude({ cwd, home, servers, allowedTools }) {
-  assertOffline("Claude Code");
-  const model = new EventEmitter();
-  const turns = on(model, "turn", { signal: AbortSignal.timeout(180_000) });
-  const server = http.createServer(async (request, response) => {
-    if (new URL(request.url, "http://model").pathname !== "/v1/messages") return response.writeHead(404).end();
-    const turn = { body: await json(request), response };
-    // A request without tools is housekeeping, such as naming the session.
-    if (turn.body.tools?.length) model.emit("turn", turn);
-    else reply(turn);
-  });
-  let child, closed, turn;
-  let printed = "";
+/** Records the answers to the questions of a first run. */
+function skipDialogs(home, cwd) {
+  const file = path.join(home, ".claude.json");
+  const answers = {
+    hasCompletedOnboarding: true,
+    customApiKeyResponses: { approved: [KEY], rejected: [] },
+    projects: { [cwd]: { hasTrustDialogAccepted: true } },
+  };
+  const before = fs.existsSync(file) ? JSON.parse(fs.readFileSync(file)) : {};
+  fs.writeFileSync(file, JSON.stringify({ ...before, ...answers }));
+}
 
-  async function nextTurn() {
-    const next = await Promise.race([turns.next(), closed]);
-    assert(next.value, `Claude Code left early: ${printed}`);
-    return next.value[0];
+/**
+ * Starts Claude Code in `cwd`, with `servers` as its MCP servers, or else those that `home` has. The caller must `stop` it.
+ * It is in a turn from the start, unless it is `interactive`: then it waits in a terminal for a `prompt`.
+ */
+export function startClaude({ cwd, home, servers, allowedTools, interactive = false }) {
+  assertOffline("Claude Code");
+  let model, terminal;
+  const started = (async () => {
+    model = await openModel({ pathname: "/v1/messages", isTurn: ({ tools }) => tools?.length, reply });
+    fs.mkdirSync(home, { recursive: true });
+    if (interactive) skipDialogs(home, cwd);
+    const args = [
+      ...(interactive ? [] : ["-p", "Go"]),
+      ...(servers ? ["--strict-mcp-config", "--mcp-config", JSON.stringify({ mcpServers: servers })] : []),
+      ...["--allowedTools", ...allowedTools],
+    ];
+    const env = {
+      PATH: process.env.PATH,
+      HOME: home,
+      CLAUDE_CODE_TMPDIR: home,
+      ANTHROPIC_BASE_URL: model.url,
+      ANTHROPIC_API_KEY: KEY,
+      ...QUIET,
+    };
+    terminal = await model.start("claude", args, { cwd, env, interactive });
+    await (interactive ? terminal.awaitText("❯") : model.next());
+  })();
+
+  /** Waits for a turn to start, and gives what the model is told since it last spoke. */
+  async function awaitTurn() {
+    await started;
+    const { messages } = await model.next();
+    const news = messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1);
+    return textOf(news.flatMap(({ content }) => content));
   }
 
-  const started = once(server.listen(0, "127.0.0.1"), "listening").then(async () => {
-    fs.mkdirSync(home);
-    const api = { ANTHROPIC_BASE_URL: `http://127.0.0.1:${server.address().port}`, ANTHROPIC_API_KEY: "dummy" };
-    const args = [
-      "-p",
-      "Go",
-      "--strict-mcp-config",
-      "--mcp-config",
-      JSON.stringify({ mcpServers: servers }),
-      "--allowedTools",
-      ...allowedTools,
-    ];
-    child = spawn(CLAUDE, args, {
-      cwd,
-      env: { PATH: process.env.PATH, HOME: home, ...api, ...QUIET },
-      stdio: ["ignore", "pipe", "pipe"],
-    });
-    for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (printed += chunk));
-    closed = once(child, "close");
-    turn = await nextTurn();
-  });
+  async function result(name, input = {}) {
+    await started;
+    const id = `toolu_${crypto.randomUUID()}`;
+    model.answer({ id, name, input });
+    const { messages } = await model.next();
+    const block = messages.flatMap(({ content }) => content).find((block) => block.tool_use_id === id);
+    return { text: textOf(block.content), isError: Boolean(block.is_error) };
+  }
 
   return {
+    started,
+    awaitTurn,
+    result,
     /** The text of a call that succeeds, as the model sees it. */
-    async call(name, input = {}) {
-      await started;
-      const id = `toolu_${crypto.randomUUID()}`;
-      reply(turn, { id, name, input });
-      turn = await nextTurn();
-      const result = turn.body.messages.flatMap(({ content }) => content).find((block) => block.tool_use_id === id);
-      const text = [result.content]
-        .flat()
-        .map((block) => block.text ?? block.type ?? block)
-        .join("\n");
-      assert(!result.is_error, text);
+    async call(name, input) {
+      const { text, isError } = await result(name, input);
+      assert(!isError, text);
       return text;
     },
-    async stop() {
-      child?.kill();
-      await closed;
-      server.closeAllConnections();
-      server.close();
+    async prompt(text) {
+      await started;
+      await terminal.type(text);
+      return awaitTurn();
     },
+    endTurn: () => model.answer(),
+    isIdle: () => model.isIdle(),
+    screen: () => terminal.screen(),
+    stop: () => Promise.allSettled([started]).then(() => model.close()),
   };
 }

@@ -6,7 +6,8 @@ import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import test from "node:test";
-import { BIN, ROOT, awaitState, eventually, picture, run } from "./harness.mjs";
+import { startAgent } from "./agents.mjs";
+import { ROOT, awaitState, eventually, picture } from "./harness.mjs";
 import { SHOP, SHOP_PAGE, awaitHeld, awaitStanding, cartOf, choose, openShop, press } from "./shop.mjs";
 
 const badgeOf = (popup) => popup.evaluate((tabId) => globalThis.chrome.action.getBadgeText({ tabId }), popup.tabId);
@@ -308,12 +309,7 @@ test("real Claude Code calls a site's tool", { skip: !process.env.REAL_AGENT }, 
   const agent = await world.agent();
   const { page } = await world.connect(SHOP);
   await agent.awaitTool("add_to_cart");
-  const steps = JSON.stringify([{ tool: "add_to_cart", args: { item: "tea" } }]);
-  const env = { ...process.env, TABMUX_HOME: world.root };
-  const { stdout } = await run(process.env.REAL_AGENT, ["claude", steps, path.join(BIN, "tabmux-shim")], {
-    env,
-    cwd: world.root,
-  });
-  assert.equal(JSON.parse(stdout)[0].content[0].text, "shop.example has [tea]");
+  const claude = await startAgent(world, "claude");
+  assert.equal(await claude.call("add_to_cart", { item: "tea" }), "shop.example has [tea]");
   assert.equal(await cartOf(page), "[tea]");
 });

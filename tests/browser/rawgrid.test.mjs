@@ -1,10 +1,10 @@
 // A page that finds its session as rawgrid's does, among fifty.
-// With REAL_AGENT set to a program that runs Claude Code or Codex on a script, those make the calls.
+// With REAL_AGENT=1, Claude Code and Codex make the calls too.
 
 import assert from "node:assert/strict";
-import path from "node:path";
 import test from "node:test";
-import { BIN, openWorld, run } from "./harness.mjs";
+import { startAgent } from "./agents.mjs";
+import { eventually, openWorld } from "./harness.mjs";
 
 function builder(firstPort) {
   const tools = [
@@ -52,30 +52,26 @@ test("the fiftieth session's first call brings the page to it", async (t) => {
   assert.equal(await (await world.agent()).call("append", { line: "one" }), "The document is now [one]");
 });
 
-const viaBuiltIn = { tool: "call_client_tool", args: { name: "append", arguments: { line: "one" } } };
-for (const [agent, name, steps, document] of [
-  // Claude Code lists again when it is told to, and so can call the tool by its own name.
-  [
-    "claude",
-    "claude-code",
-    [viaBuiltIn, { tool: "client_status", args: {}, delay: 1 }, { tool: "append", args: { line: "two" } }],
-    "[one][two]",
-  ],
-  ["codex", "codex-mcp-client", [{ tool: "client_status", args: {} }, viaBuiltIn], "[one]"],
+for (const [kind, name] of [
+  ["claude", "claude-code"],
+  ["codex", "codex-mcp-client"],
 ]) {
   test(
     `real ${name} calls the page while 49 other sessions are connected`,
     { skip: !process.env.REAL_AGENT },
     async (t) => {
       const { world, page } = await setUp(t);
-      const env = { ...process.env, TABMUX_HOME: world.root };
-      const { stdout } = await run(
-        process.env.REAL_AGENT,
-        [agent, JSON.stringify(steps), path.join(BIN, "tabmux-shim")],
-        { env, cwd: world.root },
+      const agent = await startAgent(world, kind);
+      const first = await agent.call("call_client_tool", { name: "append", arguments: { line: "one" } });
+      assert.match(first, /The document is now \[one\]/);
+      assert.deepEqual([await page.locator("body").innerText(), await page.title()], ["[one]", name]);
+      if (kind === "codex") return;
+      // Claude Code lists again when it is told to, and so can call the tool by its own name.
+      await eventually(
+        "Claude Code has the tool",
+        async () => !(await agent.result("append", { line: "two" })).isError,
       );
-      assert(JSON.stringify(JSON.parse(stdout).at(-1)).includes(`The document is now ${document}`), stdout);
-      assert.deepEqual([await page.locator("body").innerText(), await page.title()], [document, name]);
+      assert.equal(await page.locator("body").innerText(), "[one][two]");
     },
   );
 }
