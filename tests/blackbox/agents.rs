@@ -243,7 +243,11 @@ fn an_agent_that_listed_once_reaches_everything_through_the_built_in_tools() {
         (&json!("notes"), &json!(["read", "write"]), &Value::Null)
     );
     let listed: Value = serde_json::from_str(&agent.call("list_client_tools", json!({}))).unwrap();
-    assert_eq!(listed, json!([read_tool("read"), write_tool("write")]));
+    assert_eq!(
+        items(&listed)[..2],
+        [read_tool("read"), write_tool("write")]
+    );
+    assert_eq!(column(&listed, "name")[2..], OWN_TAB_TOOLS);
     let id = agent.start(
         "call_client_tool",
         json!({ "name": "write", "arguments": { "a": 1 } }),
@@ -329,7 +333,8 @@ async fn the_official_client_works_in_both_eras() {
             client.peer_info().unwrap().protocol_version == ProtocolVersion::V_2026_07_28,
             per_request
         );
-        assert_eq!(client.list_all_tools().await.unwrap()[5].name, "write");
+        let tools = client.list_all_tools().await.unwrap();
+        assert_eq!(tools.last().unwrap().name, "write");
         let args = json!({ "perRequest": per_request })
             .as_object()
             .unwrap()

@@ -216,14 +216,14 @@ fn a_bad_schema_is_repaired_or_withheld_and_both_the_page_and_status_are_told_wh
             write_tool("write"),
         ]));
         assert_eq!(agent.offered(), ["missing", "untyped", "choice", "write"]);
-        let tools = agent.tools();
+        let tools = agent.offered_tools();
         assert!(
             items(&tools)
                 .iter()
                 .all(|tool| tool["inputSchema"]["type"] == "object")
         );
         assert_eq!(
-            tools[6]["inputSchema"],
+            tools[2]["inputSchema"],
             json!({ "type": "object", "properties": { "a": {}, "b": {} } })
         );
 
@@ -260,7 +260,7 @@ fn a_loose_schema_is_listed_as_agents_want_it_and_its_arguments_arrive_as_writte
             "outputSchema": { "type": "object" },
             "annotations": { "consequentialHint": true },
         }]));
-        let tools = agent.tools();
+        let tools = agent.offered_tools();
         let tool = items(&tools).last().unwrap();
         assert_eq!(
             tool["inputSchema"]["properties"],
@@ -340,12 +340,12 @@ fn a_bare_map_a_stray_required_and_many_refused_names_still_tell_the_model_its_a
         { "name": "stray", "inputSchema": { "type": "object", "properties": { "z": {} }, "required": "yes" } },
         { "name": "form", "inputSchema": { "type": "object", "properties": Value::from_iter((0..50).map(field)) } },
     ]));
-    let tools = agent.tools();
+    let tools = agent.offered_tools();
     let text = json!({ "type": "string" });
     assert_eq!(
-        tools[4]["inputSchema"]["properties"],
+        tools[0]["inputSchema"]["properties"],
         json!({ "query": text, "title": text })
     );
-    assert_eq!(tools[5]["inputSchema"]["required"], Value::Null);
-    assert_has(tools[6]["description"].as_str().unwrap(), "order[field_49]");
+    assert_eq!(tools[1]["inputSchema"]["required"], Value::Null);
+    assert_has(tools[2]["description"].as_str().unwrap(), "order[field_49]");
 }

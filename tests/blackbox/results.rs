@@ -77,7 +77,7 @@ fn a_lone_surrogate_becomes_a_replacement_character_and_raw_newlines_one_line() 
         );
         tab.sync();
         assert_eq!(
-            agent.tools()[4],
+            agent.offered_tools()[0],
             json!({ "name": "write", "title": "a\u{fffd}", "description": "a\u{fffd}", "inputSchema": { "type": "object" } })
         );
 

@@ -67,7 +67,10 @@ fn the_first_rule_that_matches_decides_by_the_pages_own_name_and_an_edit_takes_e
     tab.assert_gets(&mut agent, "send");
     assert_refused(&agent.call_failing("delete_all", json!({})), "do not allow");
     let listed: Value = serde_json::from_str(&world.tabmux(&["tools", "--json"]).out).unwrap();
-    assert_eq!(column(&listed, "rule"), ["allow", "deny", "allow", "ask"]);
+    assert_eq!(
+        column(&items(&listed)[..4].into(), "rule"),
+        ["allow", "deny", "allow", "ask"]
+    );
     assert_has(&world.tabmux(&["tools"]).out, "changes  deny");
     assert!(!agent.call("list_client_tools", json!({})).contains("rule"));
 

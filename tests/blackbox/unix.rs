@@ -85,7 +85,10 @@ fn a_full_environment_and_a_bare_one_meet_the_same_broker_even_in_a_very_long_ho
     if cfg!(target_os = "linux") {
         assert_eq!(
             (environ.unwrap(), cwd.unwrap()),
-            (format!("HOME={}\0", home.display()), "/".into())
+            (
+                format!("HOME={}\0PATH=/usr/bin\0", home.display()),
+                "/".into()
+            )
         );
     }
 }

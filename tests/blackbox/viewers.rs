@@ -141,11 +141,14 @@ fn each_session_gets_the_list_for_its_own_connection_and_hears_when_it_changes()
     let world = World::new();
     let viewer = Viewer::start(&world.agents_folder(), "pbmc", true);
     let mut agent = driver(&world, &viewer);
-    assert_eq!(agent.tools()[5]["description"], "For null.");
+    assert_eq!(agent.offered_tools()[1]["description"], "For null.");
     agent.unread();
     echo(&mut agent, json!({}));
     agent.list_changed();
-    assert_eq!(agent.tools()[5]["description"], "For \"test-agent\".");
+    assert_eq!(
+        agent.offered_tools()[1]["description"],
+        "For \"test-agent\"."
+    );
 
     viewer.change(|state| {
         state.extra_tools.push(write_tool("told"));

@@ -54,9 +54,9 @@ fn a_name_shown_for_one_app_reaches_no_other_even_under_a_later_broker() {
         site(&world, BANK, "bank", None),
     );
     assert_eq!(agent.offered(), ["bank_delete_item", "delete_item"]);
-    let descriptions = column(&agent.tools(), "description");
+    let descriptions = column(&agent.offered_tools(), "description");
     assert!(
-        descriptions[4].contains(BANK) && descriptions[5].contains(MAIL),
+        descriptions[0].contains(BANK) && descriptions[1].contains(MAIL),
         "{descriptions:?}"
     );
 

@@ -17,6 +17,9 @@ export const BIN = process.env.TABMUX_BIN ?? path.join(ROOT, "target/debug");
 export const run = promisify(execFile);
 const PATIENCE = 60_000;
 
+/** What every session with a project lists, sorted. */
+export const PAGE_TOOLS = ["act", "console", "eval", "network", "open", "screenshot", "text"].map((it) => `page_${it}`);
+
 /** Waits for a state that no event announces. */
 export async function eventually(what, look) {
   for (const began = Date.now(); Date.now() - began < PATIENCE; await pause(25)) {

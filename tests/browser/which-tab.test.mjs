@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import { openDevServers } from "./dev-servers.mjs";
-import { eventually } from "./harness.mjs";
+import { PAGE_TOOLS, eventually } from "./harness.mjs";
 
 async function setUp(t) {
   const {
@@ -81,7 +81,7 @@ test("page_text and page_console mean the own project's tab, though another site
   const callPlainly = async (name) =>
     (await agent.request("tools/call", { name, arguments: {} })).result.content[0].text;
   const news = await world.openNews("The news");
-  assert.deepEqual((await listed()).sort(), ["page_console", "page_network", "page_text"]);
+  assert.deepEqual((await listed()).sort(), PAGE_TOOLS);
   assert.match(await callPlainly("page_text"), /The news/);
 
   const own = await server.openTab("The board");
@@ -89,7 +89,7 @@ test("page_text and page_console mean the own project's tab, though another site
   for (const when of ["at first", "after the other site was named"]) {
     assert.match(await callPlainly("page_text"), /The board/, when);
     assert.match(await callPlainly("page_console"), /The board failed/, when);
-    assert.deepEqual((await listed()).sort(), ["page_console", "page_network", "page_text"], when);
+    assert.deepEqual((await listed()).sort(), PAGE_TOOLS, when);
     assert.match(await agent.call("page_text", {}, await idOf(news)), /The news/, when);
   }
 });

@@ -6,7 +6,7 @@ import path from "node:path";
 import test from "node:test";
 import { appSource, awaitApp, cardsOf, openBoards } from "./board.mjs";
 import { startClaude } from "./claude.mjs";
-import { BIN } from "./harness.mjs";
+import { BIN, PAGE_TOOLS } from "./harness.mjs";
 
 const BUILT_IN = ["client_status", "list_client_tools", "call_client_tool", "read_client_tool"];
 
@@ -57,7 +57,7 @@ async function setUp(t) {
     for (const { agent, branch } of trees) {
       const { tools } = (await agent.request("tools/list")).result;
       const names = tools.map(({ name }) => name).filter((name) => !BUILT_IN.includes(name));
-      assert.deepEqual(names.sort(), ["add_card", `only_on_${branch}`, "page_console", "page_network", "page_text"]);
+      assert.deepEqual(names.sort(), ["add_card", `only_on_${branch}`, ...PAGE_TOOLS]);
     }
   }
 

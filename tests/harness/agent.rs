@@ -204,9 +204,10 @@ impl Agent {
         self.request("tools/list", json!({}))["result"]["tools"].take()
     }
 
-    /// The listed names after the four that are always there.
-    pub fn offered(&mut self) -> Vec<String> {
-        let mut names = column(&self.tools(), "name");
+    /// The listed tools after the four that are always there, and the seven of a session's own tab.
+    pub fn offered_tools(&mut self) -> Value {
+        let tools = self.tools();
+        let names = column(&tools, "name");
         assert_eq!(
             names[..4],
             [
@@ -216,8 +217,18 @@ impl Agent {
                 "read_client_tool"
             ]
         );
-        names.retain(|name| !name.starts_with("page_"));
-        names.split_off(4)
+        let mut offered = items(&tools).to_vec();
+        // Cellucid's built-in tool comes before them.
+        let own_tab = names.windows(7).take(6).position(|it| it == OWN_TAB_TOOLS);
+        if let Some(first) = own_tab {
+            offered.drain(first..first + 7);
+        }
+        offered.split_off(4).into()
+    }
+
+    /// Their names.
+    pub fn offered(&mut self) -> Vec<String> {
+        column(&self.offered_tools(), "name")
     }
 
     pub fn start(&mut self, tool: &str, args: Value) -> Value {
@@ -293,6 +304,17 @@ fn first_text(answer: &Value) -> String {
         .unwrap_or_else(|| panic!("no text in {answer}"))
         .to_owned()
 }
+
+/// What a session with a project lists from its start.
+pub const OWN_TAB_TOOLS: [&str; 7] = [
+    "page_open",
+    "page_act",
+    "page_screenshot",
+    "page_eval",
+    "page_console",
+    "page_network",
+    "page_text",
+];
 
 #[track_caller]
 pub fn text_of(answer: &Value) -> String {

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 pub use serde_json::{Value, json};
 
-pub use self::agent::{Agent, LATEST, REVISIONS, error_of, text_of};
+pub use self::agent::{Agent, LATEST, OWN_TAB_TOOLS, REVISIONS, error_of, text_of};
 pub use self::attached::Attached;
 pub use self::http::{Reply, get, http};
 pub use self::link::{answer_to, call_line, line_frame};
