@@ -27,7 +27,7 @@ async function openProject(world, name) {
   const agent = await world.agent({ project: name });
   const pages = {
     "/": `<h1>Home of ${name}</h1>`,
-    "/own": `${world.script.replace("<script", "<script data-inspect")}<h1>With a tag</h1>`,
+    "/own": `${world.script.replace("<script", "<script data-inspect data-name=shop")}<h1>With a tag</h1>`,
   };
   const source = `(${serve})(${JSON.stringify(pages)})`;
   const server = spawn(process.execPath, ["-e", source], { cwd: path.join(world.root, name) });
@@ -111,7 +111,7 @@ test("the button connects no page that no project serves, and leaves alone a con
   assert.match(configOf(world), /allow_dev_servers = true/);
 });
 
-test("a page with its own tabmux.js is one tab", async (t) => {
+test("a page with its own tabmux.js is one tab, and calls follow it to its server's error page and back", async (t) => {
   const world = await openShop(t);
   const { agent, port } = await openProject(world, "one");
   await connectDevServers(world);
@@ -126,6 +126,15 @@ test("a page with its own tabmux.js is one tab", async (t) => {
     (await world.status()).providers.map(({ kind }) => kind),
     ["hub"],
   );
+  for (const [route, text] of [
+    ["broken", /TypeError/],
+    ["own", /With a tag/],
+    ["broken", /TypeError/],
+  ]) {
+    await page.goto(`http://localhost:${port}/${route}`);
+    await eventually(`/${route} is connected`, async () => (await world.tabs())[0]?.url.endsWith(route));
+    assert.match(await agent.call("page_text"), text);
+  }
 });
 
 test("a dev server that is connected singly is its project's alone, unless its origin is allowed", async (t) => {

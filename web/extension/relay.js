@@ -5,6 +5,7 @@
 /** @import { FromRelay, Offer, ToRelay } from "./types.js" */
 import { callsFor } from "../script/connection/calls.js";
 import { followPlace } from "../script/connection/place.js";
+import { storedNames } from "../script/connection/records.js";
 import { outcomeOf } from "../script/values/results.js";
 import { randomId } from "../script/util.js";
 import { hear, say } from "./channel.js";
@@ -36,6 +37,9 @@ function startRelay() {
   let offer = { tools: [], presence: "none", needsReload: false };
   let described = "";
   const [navigation] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
+  const names = storedNames();
+  /** What tabmux.js called the app on this tab's earlier pages, so that its error page is of the same app. */
+  const appName = names.length === 1 ? names[0] : undefined;
   /** The page's server had started by then. This script may come much later. */
   const loaded = Math.ceil(performance.timeOrigin + (navigation?.responseStart || performance.now()));
   /** @type {Map<string, {resolve: (text: string) => void, progress: CallContext["progress"]}>} */
@@ -60,7 +64,7 @@ function startRelay() {
   }
 
   function describe() {
-    const page = { ...offer, title: document.title, path: location.pathname, loaded };
+    const page = { ...offer, title: document.title, path: location.pathname, loaded, name: appName };
     if (described !== (described = JSON.stringify(page))) post(page);
   }
 

@@ -84,7 +84,7 @@ export class SiteTab {
   }
 
   describe() {
-    return { title: this.#page?.title, url: this.origin + this.#page?.path };
+    return { name: this.#page?.name, title: this.#page?.title, url: this.origin + this.#page?.path };
   }
 
   /** @param {State} state */
@@ -164,6 +164,8 @@ export class SiteTab {
   #takePage(page) {
     this.#page = page;
     if (page.presence === "approved") {
+      // Calls move on from the page's own tab only to one that is new, such as its server's next error page.
+      if (!this.#identity.choice.claim) this.#identity.renew();
       this.#connection?.leave();
       this.#connection = this.#state = this.#obstacle = undefined;
     } else if (this.#connection) {

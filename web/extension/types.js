@@ -22,7 +22,7 @@
  * @typedef {{tab: string, choice: Choice}} TabRecord What a browser tab is to the broker, on one site.
  *
  * @typedef {{tools: Definition[], presence: Presence, needsReload: boolean}} Offer
- * @typedef {Offer & {title: string, path: string, loaded?: number}} Page
+ * @typedef {Offer & {title: string, path: string, loaded?: number, name?: string}} Page
  * @typedef {Page | string} FromRelay A string is a message about a call, for the broker.
  * @typedef {{order: "report", values: [id: string, call?: WireCall], client?: string}
  *   | {order: "start" | "cancel", values: [id: string]}

@@ -65,7 +65,7 @@ function serveRelay(port) {
 /** @param {chrome.runtime.Port} port Its name is the tab's number and origin. */
 function servePopup(port) {
   const [tabId, origin] = JSON.parse(port.name);
-  const tab = () => [siteTabs.get(tabId)].find((tab) => tab?.origin === origin && !tab.isOver);
+  const tab = () => [siteTabs.get(tabId)].find((tab) => tab?.origin === origin && !tab?.isOver);
   /** @param {Partial<Site> | null} settings */
   const store = (settings) => storeSite(origin, settings).then(applySites);
   let [error, isDue] = ["", false];

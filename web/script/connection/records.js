@@ -44,7 +44,7 @@ export function writeStored(key, record) {
   }
 }
 
-function storedNames() {
+export function storedNames() {
   try {
     const keys = Object.keys(sessionStorage).filter((key) => key.startsWith(RECORD_PREFIX));
     return keys.map((key) => key.slice(RECORD_PREFIX.length));

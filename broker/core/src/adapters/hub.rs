@@ -370,9 +370,9 @@ fn offer_of(socket: &Socket, message: &Register, about: About, tools: Vetted) ->
     about.offer(offer, origin, tools)
 }
 
-/// A site of the extension has no say in its name.
+/// A site of the extension has no say in its name, unless it is let in as a page with `tabmux.js` would be.
 fn app_of(socket: &Socket, name: Option<String>) -> App {
-    match socket.is_extension {
+    match socket.is_extension && !(socket.needs_project && name.is_some()) {
         true => App::Extension(socket.origin.clone()),
         false => App::of_site(&socket.origin, name),
     }
