@@ -7,7 +7,7 @@ import fs from "node:fs";
 import path from "node:path";
 import test from "node:test";
 import { startAgent } from "./agents.mjs";
-import { ROOT, awaitState, eventually, picture } from "./harness.mjs";
+import { ROOT, awaitState, eventually, picture, serveFromNoProject } from "./harness.mjs";
 import { SHOP, SHOP_PAGE, awaitHeld, awaitStanding, cartOf, choose, openShop, press } from "./shop.mjs";
 
 const badgeOf = (popup) => popup.evaluate((tabId) => globalThis.chrome.action.getBadgeText({ tabId }), popup.tabId);
@@ -192,6 +192,7 @@ test("a site's text and console are read only while its switch is on", async (t)
 });
 
 test("nothing from while the switch was off, or the site disconnected, reaches an agent later", async (t) => {
+  serveFromNoProject(t);
   const world = await openShop(t);
   const agent = await world.agent();
   world.serve("/", "<title>Notes</title>");
