@@ -259,6 +259,7 @@ test("a page with webmcp-local-relay's embed is offered once, and by the extensi
 });
 
 test("a page's own connection wins once it is approved", async (t) => {
+  serveFromNoProject(t);
   const world = await openShop(t);
   const agent = await world.agent();
   world.serve("/shop.js", world.files.get("/shop.js"));
