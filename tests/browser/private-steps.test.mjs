@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import test from "node:test";
+import { eventually } from "./harness.mjs";
 import { click, openPage } from "./sites.mjs";
 
 const log = `<output id=log style="display: block; height: 40px"></output><script>const say = (text) => document.querySelector("#log").append(text + ";")</script>`;
@@ -93,6 +94,37 @@ test("a step waits for its request and its render, and for no stream or poll", a
   assert.doesNotMatch(watched, /not waited for|broken handler/);
   assert.match(await agent.call("page_network", {}), /GET \S*\/me/);
   assert.match(await agent.call("page_console", {}), /broken handler/);
+});
+
+test("a request that is sent again before it is answered is waited for, as React's StrictMode sends each twice", async (t) => {
+  const { agent, opened } = await openPage(
+    t,
+    `${log}<button onclick="load('again')">Load</button><script>
+    function load(text) {
+      const first = new AbortController();
+      fetch("/api/slow", first).catch(() => {});
+      setTimeout(() => first.abort(), 100);
+      fetch("/api/slow").then(() => say(text));
+    }
+    load("loaded");
+    </script>`,
+  );
+  assert.match(opened, /loaded;/);
+  assert.match(await agent.act(click("Load")), /\+ .*again;/);
+  assert.doesNotMatch(opened, /New errors/);
+});
+
+test("a missing icon is an error only if the page names it", async (t) => {
+  const { agent, tree } = await openPage(t, "<p>Plain");
+  const consoleAfterIcon = async (name) => {
+    const script = `performance.getEntriesByName(location.origin + "/${name}").length`;
+    await eventually("the icon is asked for", async () => (await agent.evaluate(script)) === "1");
+    return agent.call("page_console", {});
+  };
+  assert.doesNotMatch(await consoleAfterIcon("favicon.ico"), /404/);
+  tree.write("index.html", `<link rel="icon" href="/logo.png">`);
+  await agent.open();
+  assert.match(await consoleAfterIcon("logo.png"), /logo\.png: status 404/);
 });
 
 test("dialogs, windows, downloads, frames, shadow roots and error pages each have a clear outcome", async (t) => {

@@ -273,3 +273,28 @@ test("a field that was ever a password field stays one", async () => {
   assert.doesNotMatch(answer, /geheim|type=password/);
   assert.equal(answer.match(/value=\(hidden\)/g).length, 4);
 });
+
+test("an alert stays one inside a wrapper that listens for clicks, as MUI's Snackbar does", async () => {
+  assert.deepEqual(
+    await linesOf(`<div role="presentation" onclick=";"><div role="alert">Saved</div></div>
+    <div onclick=";">Tea <span role="status">sold out</span></div>`),
+    ["[alert] Saved", `[clickable "Tea sold out"]`],
+  );
+});
+
+test("long options are listed whole, so that they can be told apart and chosen", async () => {
+  const options = Array.from({ length: 40 }, (_, n) => `Authentication and Authorization | permission | Can do ${n}`);
+  const [line, ...rest] = await linesOf(`<select>${options.map((text) => `<option>${text}`).join("")}</select>`);
+  assert(line.includes(`options=("${options[0]}", "${options[1]}", `), line);
+  assert.match(line, /", \d+ more\)\]$/);
+  assert.deepEqual(rest, []);
+});
+
+test("a name is found without the colon or star that ends its label, unless another is exact", async () => {
+  await show(`<label>Password: <input id="a"></label><label>Email *<input id="b"></label>
+    <label>City: <input id="c"></label><button id="d">City</button><button id="e">*</button>`);
+  const found = [];
+  for (const name of ["Password", "Email", "City", "City:", "*"]) found.push(await idOf(name));
+  assert.deepEqual(found, ["a", "b", "d", "c", "e"]);
+  await assert.rejects(idOf(":"), /Nothing matches/);
+});

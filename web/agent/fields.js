@@ -1,6 +1,7 @@
 // Getting a field ready for the keyboard, and setting those that take no typing.
 
-import { clip, fenced } from "../script/inspect/text.js";
+import { clip, countFitting, fenced } from "../script/inspect/text.js";
+import { MAX_NAME } from "../script/reading/names.js";
 import { findTarget } from "../script/reading/targets.js";
 import { isDisabled, isForeignFrame, problemWith, whenReady } from "./pointing.js";
 
@@ -86,10 +87,10 @@ export async function selectNatively(target, text) {
     options.find(({ label }) => label.trim() === wanted) ??
     options.find(({ value }) => value === wanted) ??
     options.find(({ label }) => label.trim().toLowerCase() === wanted.toLowerCase());
-  if (!option)
-    throw new Error(
-      `It has no such option. It has:\n${fenced(options.slice(0, 50).map(({ label }) => clip(label, 60)))}`,
-    );
+  if (!option) {
+    const labels = options.map(({ label }) => clip(label, MAX_NAME));
+    throw new Error(`It has no such option. It has:\n${fenced(labels.slice(0, countFitting(labels, 4000)))}`);
+  }
   if (isDisabled(option)) throw new Error("That option is disabled.");
   select.focus();
   option.selected = true;

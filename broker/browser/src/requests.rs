@@ -10,8 +10,9 @@ use crate::cdp::text;
 pub struct Requests {
     /// Those under way, by id.
     open: HashMap<String, Request>,
-    /// The reads that this step has started. Another of the same is a poll.
-    started: HashSet<String>,
+    /// The reads of this step that have been answered. Another of the same is a poll.
+    /// One that is sent sooner is not: React's StrictMode sends each twice, and uses the second.
+    answered: HashSet<String>,
     /// Those that have outlasted a step, as a long poll does.
     lasting: HashSet<String>,
     /// How many that were waited for have ended.
@@ -27,7 +28,7 @@ struct Request {
 
 impl Requests {
     pub fn begin_step(&mut self) {
-        self.started.clear();
+        self.answered.clear();
         self.stop_waiting();
     }
 
@@ -53,7 +54,7 @@ impl Requests {
     /// A page that is left reports no end of its requests.
     pub fn forget_page(&mut self) {
         self.open.clear();
-        self.started.clear();
+        self.answered.clear();
     }
 
     pub fn observe(&mut self, event: &str, params: &Value) {
@@ -70,7 +71,7 @@ impl Requests {
                 // A worker's own script is reported to have ended only in that worker.
                 let is_code = matches!(kind, "Script" | "Stylesheet")
                     && !text(&params["loaderId"]).is_empty();
-                let is_repeat = method == "GET" && !self.started.insert(key.clone());
+                let is_repeat = method == "GET" && self.answered.contains(&key);
                 let is_awaited = is_code || is_data && !is_repeat && !self.lasting.contains(&key);
                 if is_data || is_code {
                     self.open.insert(
@@ -89,19 +90,20 @@ impl Requests {
                     .iter()
                     .any(|it| kind.contains(it))
                 {
-                    self.end(id);
+                    self.end(id, true);
                 }
             }
-            "Network.loadingFinished" | "Network.loadingFailed" => self.end(id),
+            "Network.loadingFinished" | "Network.loadingFailed" => {
+                self.end(id, params["canceled"] != true)
+            }
             _ => {}
         }
     }
 
-    fn end(&mut self, id: &str) {
-        self.ended += u64::from(
-            self.open
-                .remove(id)
-                .is_some_and(|request| request.is_awaited),
-        );
+    fn end(&mut self, id: &str, is_answered: bool) {
+        if let Some(request) = self.open.remove(id).filter(|request| request.is_awaited) {
+            self.ended += 1;
+            self.answered.extend(is_answered.then_some(request.key));
+        }
     }
 }

@@ -1,15 +1,17 @@
 // What a control holds: its value unless that is secret, its options, or its address.
 
 /** @import { Part } from "./tree.js" */
-import { clip } from "../inspect/text.js";
+import { clip, countFitting } from "../inspect/text.js";
 import { HIDDEN, hideSecrets, isSecret } from "../values/secrets.js";
+import { MAX_NAME } from "./names.js";
 import { wasEverPassword } from "./passwords.js";
 import { FIELD_ROLES } from "./roles.js";
 import { squeeze } from "./visible.js";
 
 const MAX_FIELD_VALUE = 500;
 const MAX_OPTIONS = 25;
-const MAX_OPTION = 40;
+const OPTIONS_BYTES = 1200;
+const MAX_PLACEHOLDER = 80;
 
 /** Relative to the page's origin, if it is there. @param {string} address @param {string} [base] */
 export function readableAddress(address, base) {
@@ -48,12 +50,13 @@ function typedValue(field, name, value) {
 
 /** @param {HTMLSelectElement} select */
 function choicesOf(select) {
-  const labelOf = (/** @type {HTMLOptionElement} */ { label }) => clip(squeeze(label), MAX_OPTION);
+  const labelOf = (/** @type {HTMLOptionElement} */ { label }) => clip(squeeze(label), MAX_NAME);
   const options = [...select.options].filter(({ hidden }) => !hidden);
   const listed = options
     .slice(0, MAX_OPTIONS)
     .map((option) => JSON.stringify(labelOf(option)) + (option.disabled ? " disabled" : ""));
-  if (options.length > MAX_OPTIONS) listed.push(`${options.length - MAX_OPTIONS} more`);
+  listed.length = countFitting(listed, OPTIONS_BYTES);
+  if (options.length > listed.length) listed.push(`${options.length - listed.length} more`);
   const chosen = clip(Array.from(select.selectedOptions, ({ label }) => squeeze(label)).join(", "), MAX_FIELD_VALUE);
   return [`value=${JSON.stringify(chosen)}`, `options=(${listed.join(", ")})`];
 }
@@ -78,7 +81,7 @@ export function holdingsOf({ control, role, name }) {
   const { type, value, placeholder } = element;
   const hint =
     !value && placeholder.trim() && placeholder !== name
-      ? [`placeholder=${JSON.stringify(clip(placeholder, MAX_OPTION * 2))}`]
+      ? [`placeholder=${JSON.stringify(clip(placeholder, MAX_PLACEHOLDER))}`]
       : [];
   return [
     ...(role === "textbox" && !type.startsWith("text") ? [`type=${type}`] : []),

@@ -75,12 +75,17 @@ function matchingSelector(selector) {
   return shown.length > 0 ? shown : all;
 }
 
-/** A name in another case counts only if none is exact, as style sheets change the case. @param {Part[][]} layers @param {string} name */
+/**
+ * Style sheets change a name's case, and forms end a label with a colon or a star. A name that differs only so counts if none is exact.
+ * @param {Part[][]} layers
+ * @param {string} name
+ */
 function matchingName(layers, name) {
   /** @type {((part: Part) => boolean)[]} */
   const tests = [
     (part) => part.name === name,
     (part) => [part.name, squeeze(plainTextOf(part))].some((text) => text.toLowerCase() === name.toLowerCase()),
+    (part) => part.name.replace(/[ :*]+$/, "").toLowerCase() === name.toLowerCase(),
   ];
   const found = layers
     .flatMap((controls) => tests.map((test) => controls.filter(test)))

@@ -195,6 +195,12 @@ export class Reading {
   }
 }
 
+/** Whether all that it shows is one part such as an alert. @param {Part} part @returns {boolean} */
+function wrapsGroup(part) {
+  const [only, second] = part.children.filter(hasContent);
+  return !second && only?.kind === "part" && (GROUP_ROLES.has(only.role) || wrapsGroup(only));
+}
+
 /**
  * A script can't see listeners, so this goes by the signs of one. React leaves an `onclick` on each element that has one.
  * @param {Part} part
@@ -210,8 +216,8 @@ function isClickable(part, hasPointer) {
   const isRoot =
     element.matches("html, body") || Object.keys(element).some((key) => key.startsWith("__reactContainer"));
   if (isRoot || (!hasContent(part) && part.sight?.position === "fixed")) return false;
-  if (part.role === "row" || !holdsControl(part)) return true;
-  // Otherwise it may only wrap a control, or listen for all that is in it.
+  if (part.role === "row" || !(holdsControl(part) || wrapsGroup(part))) return true;
+  // Otherwise it may only wrap a control or an alert, or listen for all that is in it.
   /** @type {(piece: Piece) => boolean} */
   const hasOwnText = (piece) =>
     piece.kind === "words" ? hasContent(piece) : !isControl(piece) && piece.children.some(hasOwnText);

@@ -156,6 +156,12 @@ function recordConnections(kind, begin) {
   watched.prototype.constructor = watched;
 }
 
+/** The browser asks for this by itself, so its absence is no fault of the page. @param {PerformanceEntry} entry */
+const isGuessedIcon = (entry) =>
+  entry.name === `${location.origin}/favicon.ico` &&
+  Reflect.get(entry, "initiatorType") === "other" &&
+  !document.querySelector("link[rel~=icon]");
+
 /**
  * Resource timing knows statuses, also from before the script loaded. An element's error event
  * knows none, but comes also where there was no response, or the browser hides it.
@@ -172,7 +178,7 @@ function recordResources(begin) {
       const isCall = ["fetch", "xmlhttprequest"].includes(initiatorType);
       if (!isCall) noteScript(entry);
       const isListed = isCall ? startTime < began : initiatorType === "beacon" || responseStatus >= FIRST_BAD_STATUS;
-      if (!isListed) continue;
+      if (!isListed || isGuessedIcon(entry)) continue;
       if (reported.push(name) > REMEMBERED_RESOURCES) reported.shift();
       const end = begin(name, () => ({
         method: initiatorType === "other" ? "resource" : initiatorType,
