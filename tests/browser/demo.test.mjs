@@ -13,9 +13,8 @@ async function startDemo(t) {
   const world = await openWorld(t);
   const [browser, opened] = ["browser", "opened"].map((name) => path.join(world.root, name));
   fs.writeFileSync(browser, `#!/bin/sh\necho "$1" > "${opened}"\n`, { mode: 0o755 });
-  const printed = run(path.join(BIN, "tabmux"), ["demo"], { env: { ...world.env, BROWSER: browser } }).then(
-    ({ stdout }) => stdout,
-  );
+  const env = { ...world.env, BROWSER: browser };
+  const printed = run(path.join(BIN, "tabmux"), ["demo"], { env }).then(({ stdout }) => stdout);
   const page = await world.context.newPage();
   await page.goto(
     await eventually("it opens a page", () => fs.existsSync(opened) && fs.readFileSync(opened, "utf8").trim()),
@@ -49,6 +48,19 @@ test("each session changes its own worktree's board, through a reload and beside
     ["b", "code"].map((part) => page.locator("#feed li", { hasText: "checkout" }).locator(part).first().boundingBox()),
   );
   assert(tool.x - (project.x + project.width) > 10);
+});
+
+test("a session opens a tab of its own and clicks in it, and no browser or file is left", async (t) => {
+  const world = await openWorld(t, { browser: false });
+  const scratch = path.join(world.root, "tmp");
+  fs.mkdirSync(scratch);
+  const { stdout } = await run(path.join(BIN, "tabmux"), ["demo"], {
+    env: { ...world.env, TMPDIR: scratch, BROWSER: "false" },
+  });
+  assert.match(stdout, /page_open .*\n[^]* {5}\[button "Add tea" @\w+\]\n {3}page_act /);
+  assert.match(stdout, /\n {5}- The cart is empty\.\n {5}\+ The cart has 1 tea\.\n/);
+  await assert.rejects(run("pgrep", ["-f", scratch]), { code: 1 });
+  assert.deepEqual(fs.readdirSync(scratch), []);
 });
 
 test("closing the page ends the show kindly", async (t) => {

@@ -1,5 +1,6 @@
 //! `tabmux demo`: real shims, a real broker and a real WebSocket, all in a folder of their own.
 
+mod own_tab;
 mod tab;
 
 use std::io::{self, IsTerminal};
@@ -16,6 +17,7 @@ use super::print::say;
 use super::session::Session;
 use super::{browser, status};
 use crate::launch;
+use tabmux_core::adapters::browser::Request;
 use tabmux_core::status::ProviderStatus;
 
 /// The worktrees of the demo's repository, each on the branch of its name. The page has the same.
@@ -41,6 +43,7 @@ pub fn run(with_browser: bool) -> Result<()> {
     });
     runtime.shutdown_background();
     launch::stop(&home)?;
+    tabmux_daemon::browser::ask(&home, &Request::Quit)?;
     outcome?;
     say(
         "\nThe demo's broker and sessions are gone. To give your own agents tabmux, run:\n\n  tabmux setup",
@@ -74,9 +77,10 @@ fn show(home: &Home, root: &Path, with_browser: bool) -> Result<()> {
         .local_addr()?
         .port();
     let origin = format!("http://127.0.0.1:{port}");
+    let shop = own_tab::serve()?;
     home.prepare()?;
     let config = format!(
-        "hub_port = {port}\nsession_ports = []\nrelay_ports = []\nidle_exit_s = 5\nreconnect_grace_s = 4\nallowed_origins = [{origin:?}]\n"
+        "hub_port = {port}\nsession_ports = []\nrelay_ports = []\nidle_exit_s = 5\nreconnect_grace_s = 4\nallowed_origins = [{origin:?}, {shop:?}]\n"
     );
     fs::write(&home.config, config)?;
     let trees = make_worktrees(root)?;
@@ -126,6 +130,10 @@ fn show(home: &Home, root: &Path, with_browser: bool) -> Result<()> {
     status::show(&status::fetch(home)?);
     drop(tabs);
     if with_browser {
+        say("\n5. A session opens a tab of its own in a headless browser, and clicks in it.");
+        if let Err(why) = own_tab::show(Session::for_demo(home, &trees[0])?, &shop) {
+            say(format!("   This is left out. {why}"));
+        }
         let address = format!("{origin}/demo?{}", query("root", root));
         if let Err(why) = play(home, &address, &mut sessions) {
             say(format!("   {why}, so the show ends here."));
@@ -142,7 +150,9 @@ fn query(key: &str, folder: &Path) -> String {
 
 /// The part in a browser. The person may do anything to the page, so an error is no failure.
 fn play(home: &Home, address: &str, sessions: &mut [Session]) -> Result<()> {
-    say(format!("\n5. The same in your browser, at {address}"));
+    say(format!(
+        "\n6. The three worktrees in your own browser, at {address}"
+    ));
     if !browser::show(address) {
         ensure!(io::stdout().is_terminal(), "No browser could be opened");
         say("   No browser could be opened. Open that address within 20 s to see it.");
