@@ -10,25 +10,46 @@
  * @property {{offset: {line: number, column: number}, map: SourceMap}[]} [sections] An index map has only these.
  */
 
-const BASE64_DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+const [COMMA, SEMICOLON] = [44, 59];
+const DIGIT_OF_CODE = Int8Array.from({ length: 128 }, (_, code) =>
+  "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/".indexOf(String.fromCharCode(code)),
+);
 
 /**
- * A digit holds five bits of a number, the lowest first, and a sixth that says whether more follow.
- * A number's lowest bit is its sign.
- * @param {string} segment
+ * The last segment of a line that starts at or before a column. A bundle's map has megabytes, and is read on the
+ * page's thread for each frame of a stack, so this allocates nothing on its way.
+ * @param {string} mappings
+ * @param {number} line
+ * @param {number} column
  */
-function numbersOfSegment(segment) {
-  const numbers = [];
-  let [bits, shift] = [0, 0];
-  for (const character of segment) {
-    const digit = BASE64_DIGITS.indexOf(character);
-    bits |= (digit & 31) << shift;
-    shift += 5;
-    if (digit & 32) continue;
-    numbers.push(bits & 1 ? -(bits >>> 1) : bits >>> 1);
-    bits = shift = 0;
+function segmentAt(mappings, line, column) {
+  // The served column, the source's index, its line, its column and a name. Each is a step from the segment before.
+  const sums = new Int32Array(5);
+  let [row, field, bits, shift] = [0, 0, 0, 0];
+  let found;
+  for (let at = 0; at <= mappings.length && row <= line; at++) {
+    const code = at < mappings.length ? mappings.charCodeAt(at) : SEMICOLON;
+    if (code === COMMA || code === SEMICOLON) {
+      if (row === line && field > 0) {
+        if (sums[0] > column) break;
+        found = field > 1 ? { index: sums[1], line: sums[2], column: sums[3] } : undefined;
+      }
+      field = 0;
+      if (code === COMMA) continue;
+      // Only the served column starts again with each line.
+      sums[0] = 0;
+      row++;
+    } else {
+      // A digit holds five bits of a number, the lowest first, and a sixth that says whether more follow.
+      bits |= (DIGIT_OF_CODE[code] & 31) << shift;
+      shift += 5;
+      if (DIGIT_OF_CODE[code] & 32) continue;
+      // A number's lowest bit is its sign.
+      sums[field++] += bits & 1 ? -(bits >>> 1) : bits >>> 1;
+      bits = shift = 0;
+    }
   }
-  return numbers;
+  return found;
 }
 
 /**
@@ -45,21 +66,7 @@ export function originalPosition(map, line, column) {
     if (!offset || !part) return undefined;
     return originalPosition(part, line - offset.line, line === offset.line ? column - offset.column : column);
   }
-  // Each number is a step from the segment before. Only the served column starts again with each line.
-  const reached = { index: 0, line: 0, column: 0 };
-  let found;
-  for (const [row, segments] of (map.mappings ?? "").split(";", line + 1).entries()) {
-    let served = 0;
-    for (const segment of segments ? segments.split(",") : []) {
-      const steps = numbersOfSegment(segment);
-      served += steps[0];
-      if (row === line && served > column) break;
-      reached.index += steps[1] ?? 0;
-      reached.line += steps[2] ?? 0;
-      reached.column += steps[3] ?? 0;
-      if (row === line) found = steps.length > 1 ? { ...reached } : undefined;
-    }
-  }
+  const found = segmentAt(map.mappings ?? "", line, column);
   const source = found && map.sources?.[found.index];
   if (!found || !source) return undefined;
   return {

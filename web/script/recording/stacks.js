@@ -29,6 +29,14 @@ function fetchAsOurs(url, signal) {
   return fetch(url + OWN_FRAGMENT, { cache: "no-store", signal });
 }
 
+/** `Uint8Array.from` is many times slower, which holds the page up where a map has megabytes. @param {string} data */
+function fromBase64(data) {
+  const binary = atob(data);
+  const bytes = new Uint8Array(binary.length);
+  for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
+  return new TextDecoder().decode(bytes);
+}
+
 /** @param {string} url @returns {Promise<Served>} */
 async function loadServed(url) {
   // Any text can look like a frame, and reading it must not send a request that the page never made.
@@ -47,9 +55,7 @@ async function loadServed(url) {
   }
   // A content security policy may forbid fetching a data: address.
   const data = link.slice(link.indexOf(",") + 1);
-  const json = link.includes(";base64,")
-    ? new TextDecoder().decode(Uint8Array.from(atob(data), (byte) => byte.charCodeAt(0)))
-    : decodeURIComponent(data);
+  const json = link.includes(";base64,") ? fromBase64(data) : decodeURIComponent(data);
   return { base: url, map: JSON.parse(json) };
 }
 
