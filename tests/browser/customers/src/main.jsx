@@ -1,0 +1,11 @@
+import { CssBaseline } from "@mui/material";
+import { StrictMode } from "react";
+import { createRoot } from "react-dom/client";
+import App from "./App.jsx";
+
+createRoot(document.getElementById("root")).render(
+  <StrictMode>
+    <CssBaseline />
+    <App />
+  </StrictMode>,
+);
