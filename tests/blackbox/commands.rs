@@ -212,7 +212,6 @@ fn the_demo_makes_real_calls_and_leaves_nothing_behind() {
     }
     assert_has(&ran.out, "tabmux setup");
     if cfg!(target_os = "linux") {
-        assert_has(&ran.out, "install Chrome, Edge, Brave or Chromium");
         assert_has(&ran.out, "/demo?root=");
         assert_has(&ran.out, "No browser could be opened");
     }

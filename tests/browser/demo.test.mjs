@@ -63,6 +63,15 @@ test("a session opens a tab of its own and clicks in it, and no browser or file 
   assert.deepEqual(fs.readdirSync(scratch), []);
 });
 
+test("without a browser, it says what to install and goes on", { skip: process.getuid() !== 0 }, async (t) => {
+  const world = await openWorld(t, { browser: false });
+  // Only this command's own mounts change.
+  const hide = `for folder in /opt /usr/bin; do mount -t tmpfs none $folder; done; PATH= exec "$0" demo`;
+  const { stdout } = await run("unshare", ["--mount", "sh", "-ec", hide, path.join(BIN, "tabmux")], { env: world.env });
+  assert.match(stdout, /This is left out\. .*install Chrome, Edge, Brave or Chromium.*\n\n6\. /);
+  assert.match(stdout, ADVICE);
+});
+
 test("closing the page ends the show kindly", async (t) => {
   const { page, printed } = await startDemo(t);
   await page.close();
