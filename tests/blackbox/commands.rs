@@ -96,15 +96,19 @@ fn tools_and_call_work_from_a_shell() {
         Tab::shared(&world, Kind::Hub, "left"),
         Tab::shared(&world, Kind::Hub, "right"),
     );
-    assert_eq!(
-        world.tabmux(&["tools"]).out,
-        "TOOL   EFFECT   RULE   DESCRIPTION\nread   reads    allow  Reads.\nwrite  changes  allow  Writes.\n"
+    assert_has(
+        &world.tabmux(&["tools"]).out,
+        "TOOL             EFFECT   RULE   DESCRIPTION\n\
+         read             reads    allow  Reads.\n\
+         write            changes  allow  Writes.\n\
+         page_open        changes",
     );
     for (args, reason) in [
         (&["write"][..], "Several tabs"),
         (&["write", "{"], "not JSON"),
         (&["write", "[]"], "a JSON object"),
-        (&["nope"], "\"nope\""),
+        (&["write"], "pass its id as `--client`"),
+        (&["nope"], "\"nope\". Run `tabmux tools`"),
     ] {
         let ran = world.tabmux(&[&["call"], args].concat());
         assert!(!ran.ok);

@@ -380,6 +380,24 @@ pub fn how_to_connect(advice: &[String], waiting_pages: usize) -> String {
     sentences.join(" ")
 }
 
+/// A sentence of [`failure`] for someone who has only the `tabmux` command.
+pub fn for_command(sentence: &str) -> String {
+    sentence
+        .replacen(
+            "Call list_client_tools with its id as `client`",
+            "Run `tabmux tools --client ID`",
+            1,
+        )
+        .replacen("Call list_client_tools", "Run `tabmux tools`", 1)
+        .replacen(
+            " client_status to see",
+            " `tabmux call client_status` to see",
+            1,
+        )
+        .replacen("Call `tabmux", "Run `tabmux", 1)
+        .replacen("as `client` to call_client_tool", "as `--client`", 1)
+}
+
 pub fn no_host(why: &str) -> String {
     format!(
         "No tab can be opened, as tabmux could not start its browser's process: {why}. Tell the person."

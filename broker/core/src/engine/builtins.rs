@@ -348,6 +348,10 @@ pub fn explain(state: &mut State, id: SessionId, failure: &Failure, tool: &str) 
         list.entries.iter().map(|entry| &*entry.name),
         &hindrances,
     );
+    let sentence = match state.router[id].scope.is_command {
+        true => sentences::for_command(&sentence),
+        false => sentence,
+    };
     let can_open =
         matches!(failure.cause, Cause::NoOwnTab(_)) && state.router[id].scope.private_tab.is_some();
     let sentence = match can_open && !failure.in_doubt {
