@@ -79,12 +79,11 @@ export async function readStorage() {
   return { local: Object.entries(localStorage).sort(), databases };
 }
 
-/** It runs before the page's scripts, whose own requests for a database wait for these. @param {Kept} kept */
-export function restoreStorage({ local, databases = [] }) {
+/** It runs in an empty page of the origin. @param {Kept} kept */
+export async function restoreStorage({ local, databases = [] }) {
   for (const [key, value] of local) localStorage.setItem(key, value);
   for (const { name, version, stores } of databases) {
     const request = indexedDB.open(name, version);
-    request.onsuccess = () => request.result.close();
     request.onupgradeneeded = () => {
       for (const { name, keyPath, autoIncrement, indexes, rows } of stores) {
         const store = request.result.createObjectStore(name, { keyPath, autoIncrement });
@@ -92,5 +91,6 @@ export function restoreStorage({ local, databases = [] }) {
         for (const [key, value] of rows.map(unpacked)) store.put(value, keyPath === null ? key : undefined);
       }
     };
+    (await answerTo(request)).close();
   }
 }

@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use crate::cdp::{Cdp, Observer, ROOT, text};
 use crate::launch;
 use crate::page::{Page, quoted};
-use crate::site_data::Context;
+use crate::site_data::{BLANK, Context};
 
 const STARTS_WITHIN: Duration = Duration::from_secs(30);
 const ENDS_WITHIN: Duration = Duration::from_secs(3);
@@ -57,9 +57,13 @@ impl Browser {
             "Target.setDiscoverTargets",
             json!({ "discover": true, "filter": [{ "type": "page" }] }),
         );
-        let patterns = ["127.0.0.1", "localhost"].map(
-            |host| json!({ "urlPattern": format!("http://{host}:{}/tabmux.js*", config.hub_port) }),
-        );
+        let script = |host| format!("http://{host}:{}/tabmux.js*", config.hub_port);
+        let patterns = [
+            script("127.0.0.1"),
+            script("localhost"),
+            format!("*{BLANK}"),
+        ]
+        .map(|pattern| json!({ "urlPattern": pattern }));
         let started = timeout(
             STARTS_WITHIN,
             cdp.send(ROOT, "Fetch.enable", json!({ "patterns": patterns })),
@@ -139,15 +143,16 @@ impl Browser {
             .find(|page| page.target == frame || page.state().frames.contains(frame))
     }
 
-    /// The hub is out of reach, and a page's tag for its script must still load.
-    fn serve_script(&self, request: &Value) {
-        let headers = [
-            ("content-type", "text/javascript"),
-            ("access-control-allow-origin", "*"),
-        ];
+    /// Answers with the empty page, or with the hub's script: the hub is out of reach, and a tag for that must still load.
+    fn answer_request(&self, paused: &Value) {
+        let (kind, body) = match text(&paused["request"]["url"]).ends_with(BLANK) {
+            true => ("text/html", String::new()),
+            false => ("text/javascript", script::text()),
+        };
+        let headers = [("content-type", kind), ("access-control-allow-origin", "*")];
         let headers = headers.map(|(name, value)| json!({ "name": name, "value": value }));
-        let body = BASE64_STANDARD.encode(script::text());
-        let answer = json!({ "requestId": request, "responseCode": 200, "responseHeaders": headers, "body": body });
+        let body = BASE64_STANDARD.encode(body);
+        let answer = json!({ "requestId": paused["requestId"], "responseCode": 200, "responseHeaders": headers, "body": body });
         self.cdp.tell(ROOT, "Fetch.fulfillRequest", answer);
     }
 }
@@ -155,7 +160,7 @@ impl Browser {
 impl Observer for Browser {
     fn observe(self: Rc<Self>, event: &str, params: &Value) {
         match event {
-            "Fetch.requestPaused" => self.serve_script(&params["requestId"]),
+            "Fetch.requestPaused" => self.answer_request(params),
             "Target.targetCreated" if params["targetInfo"]["openerId"].is_string() => {
                 let window = json!({ "targetId": params["targetInfo"]["targetId"] });
                 self.cdp.tell(ROOT, "Target.closeTarget", window);

@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use tabmux_core::model::{Doubt, Project, Served};
@@ -19,6 +20,8 @@ use crate::bounds;
 
 const CONNECTED: [u8; 10] = [5, 0, 0, 1, 0, 0, 0, 0, 0, 0];
 const BUFFER: usize = 32 << 10;
+/// Accepting fails for a time when too many files are open, and when a peer gives up first.
+pub const ACCEPT_AGAIN: Duration = Duration::from_millis(50);
 
 /// It stops listening when it is dropped.
 pub struct Gate {
@@ -45,8 +48,11 @@ impl Gate {
         });
         let its = rules.clone();
         let accepting = spawn_local(async move {
-            while let Ok((browser, _)) = listener.accept().await {
-                spawn_local(its.clone().pass(browser));
+            loop {
+                match listener.accept().await {
+                    Ok((browser, _)) => drop(spawn_local(its.clone().pass(browser))),
+                    Err(_) => tokio::time::sleep(ACCEPT_AGAIN).await,
+                }
             }
         });
         Ok(Self {

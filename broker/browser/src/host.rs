@@ -17,15 +17,18 @@ use tabmux_proto::home::Home;
 use tokio::io::{BufReader, split};
 use tokio::sync::{Mutex, Notify};
 use tokio::task::spawn_local;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::browser::Browser;
+use crate::gate::ACCEPT_AGAIN;
 use crate::tab::Tab;
 use crate::{calls, site_data};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// How long it stays without a tab, so that one short session after another finds the browser running.
 const LINGER: Duration = Duration::from_secs(10);
+/// How long a browser that is starting may hold up its end.
+const AWAITS_START: Duration = Duration::from_secs(3);
 
 pub struct Host {
     home: Home,
@@ -61,8 +64,11 @@ pub fn serve(home: Home) -> Result<()> {
         let folder = host.folder.clone();
         spawn_local(blocking(move || site_data::prune(&folder)));
         let accept = async {
-            while let Ok(stream) = listener.accept().await {
-                spawn_local(host.clone().converse(stream));
+            loop {
+                match listener.accept().await {
+                    Ok(stream) => drop(spawn_local(host.clone().converse(stream))),
+                    Err(_) => sleep(ACCEPT_AGAIN).await,
+                }
             }
         };
         tokio::select! {
@@ -73,7 +79,10 @@ pub fn serve(home: Home) -> Result<()> {
         }
         drop(listener);
         host.close_tabs(|_| true).await;
-        if let Some(browser) = host.browser.lock().await.take() {
+        // One that is still starting after this ends with its pipes.
+        if let Ok(mut slot) = timeout(AWAITS_START, host.browser.lock()).await
+            && let Some(browser) = slot.take()
+        {
             browser.end().await;
         }
         link::remove_profile(&host.folder);
@@ -100,14 +109,10 @@ impl Host {
             .clone())
     }
 
-    /// Fails if the limit of tabs with a page is reached.
-    pub fn check_room(&self) -> Result<()> {
-        let open = self
-            .tabs
-            .borrow()
-            .values()
-            .filter(|tab| tab.has_page())
-            .count();
+    /// Fails if the other tabs with a page are at the limit.
+    pub fn check_room(&self, tab: &Tab) -> Result<()> {
+        let is_in_the_way = |other: &&Rc<Tab>| other.spec.id != tab.spec.id && other.has_page();
+        let open = self.tabs.borrow().values().filter(is_in_the_way).count();
         anyhow::ensure!(
             open < MAX_TABS,
             "The browser is at its limit of {MAX_TABS} tabs. One closes when its session ends or leaves it unused."

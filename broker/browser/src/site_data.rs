@@ -1,12 +1,13 @@
 //! Each project's cookies and storage: a context in the browser while it has a tab, and a file in between.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::Result;
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tabmux_core::json;
@@ -14,13 +15,20 @@ use tabmux_core::model::{Origin, Project};
 use tabmux_core::text::digest;
 use tabmux_daemon::{projects, store};
 use tabmux_proto::home::Home;
+use tokio::time::timeout;
 
 use crate::cdp::{Cdp, ROOT, text};
 use crate::gate::Gate;
-use crate::page::{Page, only_at};
+use crate::page::Page;
 
 /// In the host's folder, with a file for each project.
 const FOLDER: &str = "sites";
+/// The path of an empty page on every origin, which is answered without its server.
+pub(crate) const BLANK: &str = "/.tabmux-blank";
+/// A server may get a new port at each start, and each origin takes a load to restore.
+const MAX_ORIGINS: usize = 16;
+const READS_WITHIN: Duration = Duration::from_secs(1);
+const RESTORES_WITHIN: Duration = Duration::from_secs(10);
 
 /// Later releases must read this, so only add fields.
 #[derive(Default, Serialize, Deserialize)]
@@ -29,8 +37,8 @@ struct Stored {
     project: Project,
     /// As the browser gives them.
     cookies: Vec<Value>,
-    /// For each origin, what `web/agent/storage.js` makes of its storage.
-    storage: BTreeMap<Origin, Value>,
+    /// For each origin, what `web/agent/storage.js` makes of its storage. The last used comes last.
+    storage: IndexMap<Origin, Value>,
 }
 
 /// It is disposed of with its last page.
@@ -41,8 +49,6 @@ pub(crate) struct Context {
     pub gate: Gate,
     file: PathBuf,
     stored: RefCell<Stored>,
-    /// The origins whose storage is in the browser, and so is newer than the file's.
-    restored: RefCell<BTreeSet<Origin>>,
 }
 
 fn file_of(folder: &Home, project: &Project) -> PathBuf {
@@ -57,7 +63,9 @@ fn load(folder: &Home, file: &Path) -> Stored {
 
 /// Removes what is kept for a project. `folder` is the host's.
 pub fn forget(folder: &Home, project: &Project) -> Result<()> {
-    Ok(store::remove(&file_of(folder, project))?)
+    let file = file_of(folder, project);
+    store::remove(&file.with_extension("json.damaged"))?;
+    Ok(store::remove(&file)?)
 }
 
 /// Removes what is kept for worktrees that are gone. This blocks.
@@ -66,6 +74,7 @@ pub(crate) fn prune(folder: &Home) {
         .into_iter()
         .flatten()
         .flatten()
+        .filter(|file| file.path().extension().is_some_and(|it| it == "json"))
     {
         let Stored { project, .. } = load(folder, &file.path());
         if projects::of_folder(project.root.as_ref()).is_none_or(|now| !now.is_same(&project)) {
@@ -103,61 +112,68 @@ impl Context {
         for setting in Vec::from_iter(stored.cookies.iter().map(set)) {
             let _ = setting.await;
         }
-        Ok(Rc::new(Self {
+        let context = Rc::new(Self {
             id: text(&id).to_owned(),
             cdp,
             gate,
             project: project.clone(),
             file,
             stored: stored.into(),
-            restored: RefCell::default(),
-        }))
+        });
+        context.restore_storage().await?;
+        Ok(context)
     }
 
-    /// Has the page put an origin's storage back as it next loads. Gives the script's id, to be removed after that.
-    pub async fn restore(&self, page: &Page, origin: &Origin) -> Result<Option<Value>> {
-        let is_first = self.restored.borrow_mut().insert(origin.clone());
-        let kept = self
-            .stored
-            .borrow()
-            .storage
-            .get(origin)
-            .filter(|_| is_first)
-            .cloned();
-        let Some(kept) = kept else { return Ok(None) };
-        let source = format!(
-            "{}{}.restoreStorage({kept})",
-            only_at(origin),
-            crate::page::AGENT
-        );
-        let source = format!("try {{ if (window === top) {{ {source} }} }} catch {{}}");
-        Ok(Some(
-            page.send(
-                "Page.addScriptToEvaluateOnNewDocument",
-                json!({ "source": source }),
-            )
-            .await?,
-        ))
+    /// It is done before any tab loads, as a redirect or a link may lead to any of the origins.
+    async fn restore_storage(self: &Rc<Self>) -> Result<()> {
+        let storage = self.stored.borrow().storage.clone();
+        if storage.is_empty() {
+            return Ok(());
+        }
+        let page = Page::open(self.cdp.clone(), self.clone()).await?;
+        for (origin, kept) in storage {
+            let restore = async {
+                let url = format!("{origin}{BLANK}");
+                page.send("Page.navigate", json!({ "url": url })).await?;
+                page.until(|state| state.url == url && !state.is_loading)
+                    .await;
+                page.run::<()>(&origin, "restoreStorage", json!([kept]))
+                    .await
+            };
+            // A tab without its old storage is better than none.
+            let _ = timeout(RESTORES_WITHIN, restore).await;
+        }
+        page.close();
+        Ok(())
     }
 
-    /// Writes the cookies, and the storage of the page's origin, if they have changed.
+    /// Writes the cookies, and the page's storage if it is at this origin, if they have changed.
     pub async fn save(&self, page: &Page, origin: Option<Origin>) -> Result<()> {
         let asked = json!({ "browserContextId": self.id });
-        let cookies = self.cdp.send(ROOT, "Storage.getCookies", asked).await?["cookies"].take();
-        let mut storage = None;
-        if let Some(origin) = origin.filter(|origin| self.restored.borrow().contains(origin)) {
-            storage = page
-                .run(&origin, "readStorage", json!([]))
-                .await
-                .ok()
-                .map(|it| (origin, it));
+        let cookies = self.cdp.send(ROOT, "Storage.getCookies", asked);
+        // A busy page must not keep the cookies from being written.
+        let storage = async {
+            let read = page.run::<Value>(origin.as_ref()?, "readStorage", json!([]));
+            timeout(READS_WITHIN, read).await.ok()?.ok()
+        };
+        let (cookies, storage) = tokio::join!(timeout(READS_WITHIN, cookies), storage);
+        // It may have been closed to be cleared.
+        if page.state().has_ended {
+            return Ok(());
         }
         let stored = &mut *self.stored.borrow_mut();
         let before = json::bytes(stored);
-        stored.cookies = serde_json::from_value(cookies)?;
-        stored.storage.extend(storage);
+        stored.cookies = serde_json::from_value(cookies??["cookies"].take())?;
+        if let Some((origin, storage)) = origin.zip(storage) {
+            stored.storage.shift_remove(&origin);
+            if storage != json!({ "local": [], "databases": [] }) {
+                stored.storage.insert(origin, storage);
+            }
+            let excess = stored.storage.len().saturating_sub(MAX_ORIGINS);
+            stored.storage.drain(..excess);
+        }
         match json::bytes(stored) {
-            now if now == before || page.state().has_ended => Ok(()),
+            now if now == before => Ok(()),
             now => store::replace(&self.file, &now),
         }
     }

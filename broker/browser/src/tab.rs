@@ -12,7 +12,6 @@ use tabmux_core::json;
 use tabmux_core::model::Origin;
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::spawn_local;
-use tokio::time::timeout;
 use url::Url;
 
 use crate::bounds::{Standing, origin_of, standing};
@@ -20,7 +19,6 @@ use crate::calls::Calls;
 use crate::host::Host;
 use crate::page::{Page, bare};
 
-const SAVE_WITHIN: Duration = Duration::from_secs(1);
 /// Saving comes a moment after a call, so that it slows neither that call nor a quick next one.
 const SAVE_AFTER: Duration = Duration::from_millis(300);
 
@@ -32,8 +30,9 @@ pub struct Tab {
     /// Held by each of our own tools while it runs, as one must see what the last has done.
     pub turn: Mutex<()>,
     page: RefCell<Option<Rc<Page>>>,
-    /// It counts against the limit of tabs.
-    is_opening: Cell<bool>,
+    /// Held while its page is made. It counts against the limit of tabs meanwhile.
+    opening: Mutex<()>,
+    is_closed: Cell<bool>,
     /// The last page that the agent could read.
     pub last_url: RefCell<Option<Url>>,
     /// The load that was last found to be of its own project. It stays so when its server stops.
@@ -75,7 +74,8 @@ impl Tab {
             calls: RefCell::default(),
             turn: Mutex::default(),
             page: RefCell::default(),
-            is_opening: Cell::new(false),
+            opening: Mutex::default(),
+            is_closed: Cell::new(false),
             last_url: RefCell::default(),
             own_load: Cell::new(None),
             window: (1280, 800, false).into(),
@@ -102,7 +102,7 @@ impl Tab {
     }
 
     pub fn has_page(&self) -> bool {
-        self.is_opening.get() || self.page().is_ok()
+        self.opening.try_lock().is_err() || self.page().is_ok()
     }
 
     pub fn page(&self) -> Result<Rc<Page>> {
@@ -115,23 +115,21 @@ impl Tab {
 
     /// Its page, which is made if it has none.
     pub async fn open_page(self: &Rc<Self>) -> Result<Rc<Page>> {
-        if let Ok(page) = self.page() {
-            return Ok(page);
-        }
         let host = self.host.upgrade().context("The browser is closing.")?;
-        host.check_room()?;
-        self.is_opening.set(true);
         // A task of its own, so that a cancelled call leaves no page that nobody holds.
         let tab = self.clone();
         let opening = spawn_local(async move {
-            let page = async { host.browser().await?.open_page(&tab.spec.project).await }.await;
-            let is_wanted = tab.is_opening.replace(false);
-            let page = page?;
+            let _only = tab.opening.lock().await;
+            if let Ok(page) = tab.page() {
+                return Ok(page);
+            }
+            host.check_room(&tab)?;
+            let page = host.browser().await?.open_page(&tab.spec.project).await?;
             tab.own_load.set(None);
             tab.page.replace(Some(page.clone()));
-            match is_wanted {
-                true => drop(spawn_local(tab.follow_app(page.clone()))),
-                false => page.close(),
+            match tab.is_closed.get() {
+                true => page.close(),
+                false => drop(spawn_local(tab.clone().follow_app(page.clone()))),
             }
             Ok(page)
         });
@@ -157,13 +155,14 @@ impl Tab {
         let bounds = self.bounds.borrow().clone();
         if self.own_load.get() != Some(load) || bounds.denied.contains(&origin) {
             let standing = standing(&self.spec.project, &bounds, &origin).await;
+            let is_own = matches!(standing, Standing::Own(_));
             match standing {
-                Standing::Own(_) => self.own_load.set(Some(load)),
-                Standing::Allowed => {}
+                Standing::Own(_) | Standing::Allowed => {}
                 Standing::Down if bounds.allowed.contains(&origin) => {}
                 _ => bail!(elsewhere()),
             }
             self.set_origin(&origin, standing);
+            self.own_load.set(is_own.then_some(load));
         }
         self.last_url.replace(url.parse().ok());
         Ok(origin)
@@ -176,6 +175,8 @@ impl Tab {
 
     pub fn set_origin(&self, origin: &Origin, standing: Standing) {
         if self.origin().as_ref() != Some(origin) {
+            // If its page stays, the next look at that must bring the origin back.
+            self.own_load.set(None);
             self.offer.replace(Offer {
                 origin: Some(origin.clone()),
                 server: if let Standing::Own(server) = standing {
@@ -191,7 +192,6 @@ impl Tab {
 
     /// Goes back to its page's origin, after a `page_open` for another that did not run.
     pub async fn review_origin(&self) {
-        self.own_load.set(None);
         if let Ok(page) = self.page() {
             let _ = self.read_app(&page).await;
         }
@@ -268,15 +268,14 @@ impl Tab {
 
     async fn save(&self) {
         if let Ok(page) = self.page() {
-            let origin = origin_of(&page.state().url);
-            let _ = timeout(SAVE_WITHIN, page.context.save(&page, origin)).await;
+            let _ = page.context.save(&page, self.origin()).await;
         }
     }
 
     pub async fn close(&self) {
         self.to_broker.take();
         self.calls.take();
-        self.is_opening.set(false);
+        self.is_closed.set(true);
         self.save().await;
         self.page.take().inspect(|page| page.close());
     }

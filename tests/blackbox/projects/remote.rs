@@ -94,3 +94,21 @@ fn a_stated_folder_is_only_that_of_the_machine_which_was_attached_with_its_origi
     of_first.assert_no_call();
     of_local_worktree.assert_no_call();
 }
+
+#[test]
+fn a_remote_session_gets_no_tab_in_this_computers_browser_and_is_told_why() {
+    let (world, far) = (World::new(), World::new());
+    let [main, _] = worktrees(&far);
+    let _link = world.attach(&far, &[]);
+    let mut agent = agent_in(&far, &main, &[]);
+    assert_eq!(items(&agent.tools()).len(), 4);
+    for tool in ["page_open", "page_eval"] {
+        let refusal = agent.call_failing("call_client_tool", json!({ "name": tool }));
+        assert_has(&refusal, "It is on another machine");
+    }
+    assert!(
+        [&world, &far]
+            .iter()
+            .all(|it| !it.home().state.join("browser").exists())
+    );
+}

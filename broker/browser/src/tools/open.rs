@@ -62,7 +62,6 @@ pub async fn run(tab: &Rc<Tab>, Open { url, args }: Open) -> Result<String> {
     );
 
     let origin = origin_of(url.as_str()).context("it has no origin")?;
-    let restoring = page.context.restore(&page, &origin).await?;
     page.state_mut().requests.begin_step();
     // Going to the address that it has would only scroll, if that has a fragment.
     let (method, params) = match url.fragment().is_some() && page.state().url == url.as_str() {
@@ -88,14 +87,8 @@ pub async fn run(tab: &Rc<Tab>, Open { url, args }: Open) -> Result<String> {
         }
         Ok(())
     };
-    let loaded = match effect::while_loading(&page, arrives).await.flatten() {
-        Ok(()) => effect::settle(&scene).await,
-        failure => failure,
-    };
-    if let Some(script) = restoring {
-        page.tell("Page.removeScriptToEvaluateOnNewDocument", script);
-    }
-    loaded?;
+    effect::while_loading(&page, arrives).await.flatten()?;
+    effect::settle(&scene).await?;
     let _ = scene.run::<()>("forgetStart", json!([])).await;
     let report = effect::report(&scene, Vec::new()).await;
     if page.state().load_error.is_some() {

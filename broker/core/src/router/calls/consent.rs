@@ -24,6 +24,18 @@ impl<L, C: Debug> Router<L, C> {
         })
     }
 
+    /// Whether only the rules for a private tab's present origin stand in the way of `page_open`. They
+    /// don't count: the tab takes the origin that the call leads to before it asks to start.
+    pub(super) fn awaits_its_origin(&self, id: CallId, wanted: &Consent) -> bool {
+        &*wanted.tool == "page_open"
+            && self.providers[&wanted.tab].offer.is_private
+            && !self.is_asking(id)
+            && matches!(
+                self.permit(id, wanted),
+                Some(Permit::No(Ban::Rule) | Permit::IfAsked)
+            )
+    }
+
     /// Acts on that check. If it does not pass, the call has ended or waits for the person.
     pub(super) fn check_permit(&mut self, id: CallId, wanted: Consent) -> bool {
         let (Some(permit), Some(call)) = (self.permit(id, &wanted), self.calls.get_mut(&id)) else {

@@ -151,7 +151,7 @@ impl<L, C: Debug> Router<L, C> {
             tab: provider.clone(),
             tool: tool.name.clone(),
         };
-        if is_sent && !self.check_permit(id, wanted) {
+        if is_sent && !self.awaits_its_origin(id, &wanted) && !self.check_permit(id, wanted) {
             return;
         }
         let Some(call) = self.calls.get_mut(&id) else {
