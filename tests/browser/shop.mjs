@@ -68,11 +68,12 @@ async function serveSites(t, files) {
   return server.address().port;
 }
 
-export async function openShop(t, { isNative = false, others = [], ...options } = {}) {
+export async function openShop(t, { isNative = false, others = [], flags: more = [], ...options } = {}) {
   const files = new Map([["/shop.js", `(${shop})()`]]);
   const hosts = `--host-resolver-rules=MAP *.example 127.0.0.1:${await serveSites(t, files)}`;
   const flags = [
     hosts,
+    ...more,
     "--no-proxy-server",
     "--ignore-certificate-errors",
     ...(isNative ? ["--enable-features=WebMCP"] : []),

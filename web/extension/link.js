@@ -7,6 +7,9 @@ import { pause } from "../script/util.js";
 import { devServers, settleDevServers } from "./dev-servers.js";
 import { readPairing } from "./upgrade.js";
 
+/** A broker that leaves a request unanswered for this long is shown as not answering. */
+export const FROZEN_AFTER = 2000;
+
 /**
  * @param {{site: string, needsProject?: boolean, loaded?: number}} page
  * @param {LinkEvents} on
@@ -24,7 +27,12 @@ export function pairedLink(page, on, onObstacle) {
     const { port, secret } = await readPairing();
     /** @type {Obstacle | undefined} */
     let obstacle = "no-broker";
-    if (!(await isListening(`127.0.0.1:${port}`)) || isClosed) return obstacle;
+    // A closed port refuses at once, and a frozen broker leaves the request waiting.
+    const silence = setTimeout(() => onObstacle((obstacle = "frozen")), FROZEN_AFTER);
+    const isThere = await isListening(`127.0.0.1:${port}`);
+    clearTimeout(silence);
+    if (!isThere || isClosed) return obstacle;
+    obstacle = "no-broker";
     socket = new WebSocket(`ws://127.0.0.1:${port}/extension`);
     /** @param {FromBroker | {obstacle: Obstacle}} message */
     const receive = (message) => {

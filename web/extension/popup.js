@@ -1,17 +1,20 @@
 // The popup: how this tab stands, and what the person chooses for it and its site.
 
-/** @import { Obstacle, Session, Site, TabView, View, Wish } from "./types.js" */
+/** @import { Details, Obstacle, Project, Session, Site, TabView, View, Wish } from "./types.js" */
 import { byId, element, projectOf } from "../dom.js";
+import { verdictOf } from "../outcomes.js";
 import { ago, badge, button, choice, code, count, dim, having } from "../parts.js";
 import { patch, steadily } from "../patch.js";
 import { devServersSection, requestLoopback } from "./dev-servers-button.js";
 import { patternOf } from "./sites.js";
 
 /** @typedef {[word: string, tone: string, ...remedy: (string | Node)[]]} Standing */
+/** @typedef {"loading" | "failed" | "loaded"} Load How far the browser has got with the tab's page. */
 
 /** @type {Record<Obstacle, (origin: string) => Standing>} */
 const OBSTACLES = {
   "no-broker": () => ["not running", "warn", "tabmux is not running. It starts with your next agent session."],
+  frozen: () => ["not answering", "bad", "tabmux does not answer. If that lasts, run ", code("tabmux restart"), "."],
   stranger: () => [
     "not paired",
     "bad",
@@ -46,10 +49,21 @@ const CHANGES = [
   ["allow", "Allow"],
   ["deny", "Read only"],
 ];
-const TONES = { running: "accent", ok: "good", error: "warn", cancelled: "dim" };
+const STARTED = new Intl.DateTimeFormat(undefined, { weekday: "short", hour: "numeric", minute: "2-digit" });
 
-/** @param {string} origin @param {TabView | undefined} tab @returns {Standing} */
-function standingOf(origin, tab) {
+/** @param {Project} project */
+const placeName = ({ path, branch }) => [projectOf(path), branch].filter(Boolean).join(" on ");
+
+/** What keeps calls from running in a tab that is connected. @param {Details} details @returns {Standing | undefined} */
+function hindranceOf({ tab, paused, refusesChanges }) {
+  if (tab?.doubt) return ["in doubt", "warn", `No session lists this tab. ${tab.doubt}`];
+  if (paused) return ["paused", "warn", "Agents make no change in any tab until you run ", code("tabmux resume"), "."];
+  if (refusesChanges)
+    return ["config broken", "bad", "Agents make no change until it is mended. Run ", code("tabmux doctor"), "."];
+}
+
+/** @param {string} origin @param {TabView | undefined} tab @param {Load} load @returns {Standing} */
+function standingOf(origin, tab, load) {
   const reload = button("Reload this tab", "Reload this tab", { reload: true });
   if (tab?.page?.presence === "approved") {
     return [
@@ -59,6 +73,9 @@ function standingOf(origin, tab) {
     ];
   }
   if (tab?.obstacle) return OBSTACLES[tab.obstacle](origin);
+  if (!tab?.page && load === "loading") return ["loading", "dim"];
+  if (!tab?.page && load === "failed")
+    return ["did not load", "bad", "The browser could not load this page. Start its server if that is down. ", reload];
   if (!tab?.page || (tab.page.needsReload && !tab.state))
     return ["needs a reload", "warn", "This tab was loaded before its site was connected. ", reload];
   if (!tab.state && tab.page.tools.length > 0) return ["connecting", "dim"];
@@ -74,15 +91,17 @@ function standingOf(origin, tab) {
       "warn",
       `${tab.choice.claim ? "Its session has ended" : "It has not been given to a session, or another tab has taken that"}. Choose who may use it.`,
     ];
-  if (tab.state.status !== "connected") return ["connecting", "dim"];
-  return [
-    "connected",
-    "good",
-    "Agents know this tab as ",
-    code(tab.state.client ?? ""),
-    ".",
-    ...(tab.page.needsReload ? [" The site's own tools need a reload. ", reload] : []),
-  ];
+  if (tab.state.status !== "connected" || !tab.details?.tab) return ["connecting", "dim"];
+  return (
+    hindranceOf(tab.details) ?? [
+      "connected",
+      "good",
+      "Agents know this tab as ",
+      code(tab.details.tab.id),
+      ".",
+      ...(tab.page.needsReload ? [" The site's own tools need a reload. ", reload] : []),
+    ]
+  );
 }
 
 /** @param {string} title @param {HTMLElement[]} rows */
@@ -91,33 +110,33 @@ const listSection = (title, rows) =>
     "data-key": title.replace(/\d/g, ""),
   });
 
-/** @param {TabView} tab */
-function whoSection({ choice: { claim, shared }, sessions }) {
-  /** @param {string | null} serve @param {string} name @param {string} note @param {boolean} isChosen */
-  const row = (serve, name, note, isChosen) => {
-    const made = having(button(name, `${name} ${note}`.trim(), { serve }), { "aria-pressed": String(isChosen) });
-    made.append(" ", dim(note));
+/** @param {TabView["choice"]} choice @param {Session[]} sessions */
+function whoSection({ claim, shared }, sessions) {
+  /** @param {string | null} serve @param {boolean} isChosen @param {string} name @param {string[]} notes */
+  const row = (serve, isChosen, name, ...notes) => {
+    const made = having(button(name, [name, ...notes].join(" "), { serve }), { "aria-pressed": String(isChosen) });
+    made.append(" ", ...notes.map(dim));
     return having(element("li", "", made), { "data-key": serve ?? "all" });
   };
+  /** @param {unknown[]} parts */
+  const dotted = (...parts) => parts.filter(Boolean).join(" · ");
   /** @param {Session} session */
-  const nameOf = ({ project, cwd }) => projectOf(project ?? cwd);
-  // The chosen one must be seen, however long the list.
+  const nameOf = ({ project, cwd }) => (project ? placeName(project) : projectOf(cwd));
+  // No choice and no call changes this order, so a row stays under the pointer.
   const inOrder = sessions.toSorted(
-    (a, b) =>
-      Number(b.id === claim) - Number(a.id === claim) || nameOf(a).localeCompare(nameOf(b), "en", { numeric: true }),
+    (a, b) => nameOf(a).localeCompare(nameOf(b), "en", { numeric: true }) || a.startedAt.localeCompare(b.startedAt),
   );
   const rows = inOrder.map((session) => {
-    const { id, agent, host, machine, isTaken } = session;
-    const note = [
-      agent?.name,
-      machine && `on ${machine}`,
-      host.kind !== "unknown" && host.kind,
-      id,
-      isTaken && id !== claim && "has another tab",
-    ];
-    return row(id, nameOf(session), note.filter(Boolean).join(" · "), id === claim);
+    const { id, agent, host, machine, startedAt, lastAgentCallAt, isTaken, worksHere } = session;
+    const who = dotted(agent?.name, machine && `on ${machine}`, host.app ?? (host.kind !== "unknown" && host.kind), id);
+    const doing = dotted(
+      isTaken && id !== claim ? "has another tab" : worksHere && "works here",
+      lastAgentCallAt ? `called ${ago(lastAgentCallAt)}` : "no call yet",
+      `since ${STARTED.format(new Date(startedAt))}`,
+    );
+    return row(id, id === claim, nameOf(session), who, doing);
   });
-  return listSection("Who may use this tab", [row(null, "All sessions", "", !claim && shared !== false), ...rows]);
+  return listSection("Who may use this tab", [row(null, !claim && shared !== false, "All sessions"), ...rows]);
 }
 
 /** @param {string} origin @param {Site} site */
@@ -138,36 +157,34 @@ function siteSection(origin, { changes, inspects, newTabsWait }) {
   return having(element("section", "choices", sharing, changing, inspecting), { "data-key": "site" });
 }
 
-/** @param {TabView} tab */
-function activity({ page, calls }) {
-  const tools = (page?.tools ?? []).map(({ name, annotations }) =>
-    element("li", "", code(name), dim(annotations?.readOnlyHint ? "reads" : "changes")),
-  );
-  const latest = calls.map(({ tool, caller, at, outcome }) => {
-    return element(
-      "li",
-      "",
-      element("span", "", code(tool), " ", dim(`${caller} · ${ago(at)}`)),
-      badge(outcome, TONES[outcome]),
-    );
+/** @param {Details} details */
+function activity({ tab, tools, calls, paused, refusesChanges }) {
+  /** @param {Details["tools"][number]} tool */
+  const ruleOf = ({ isChange, action }) => {
+    if (action === "deny" || (isChange && refusesChanges)) return badge("denied", "bad");
+    if (isChange && paused) return badge("paused", "warn");
+    return dim(`${isChange ? "changes" : "reads"}${action === "ask" ? ", asks you" : ""}`);
+  };
+  /** @param {(Node | string)[]} parts @param {string} why @param {Node} verdict */
+  const row = (parts, why, verdict) =>
+    element("li", "", element("span", "", ...parts, why && element("small", "dim", why)), verdict);
+  const withheld = (tab?.problems ?? [])
+    .filter(({ withheld }) => withheld)
+    .map(({ tool, reason }) => row([code(tool)], reason, badge("withheld", "bad")));
+  const latest = calls.map((call) => {
+    const { words, tone, why } = verdictOf(call);
+    return row([code(call.tool), " ", dim(`${projectOf(call.cwd)} · ${ago(call.at)}`)], why, badge(words, tone));
   });
-  const refusals = element(
-    "p",
-    "dim",
-    "A call that is paused, refused or declined never reaches this tab. ",
-    code("tabmux open"),
-    " shows those.",
-  );
   return [
-    listSection(count(tools.length, "tool"), tools),
     latest.length > 0 && listSection("Latest calls", latest),
-    refusals,
+    listSection(count(tools.length, "tool"), [...withheld, ...tools.map((it) => row([code(it.name)], "", ruleOf(it)))]),
   ];
 }
 
-/** @param {string} origin @param {View} view */
-function popupOf(origin, { site, tab, error }) {
-  const [word, tone, ...remedy] = site ? standingOf(origin, tab) : ["not connected", "dim"];
+/** @param {string} origin @param {View} view @param {Load} load */
+function popupOf(origin, { site, tab, error }, load) {
+  const [word, tone, ...remedy] = site ? standingOf(origin, tab, load) : ["not connected", "dim"];
+  const details = tab?.state && !tab.obstacle ? tab.details : undefined;
   const head = element(
     "header",
     "",
@@ -188,32 +205,70 @@ function popupOf(origin, { site, tab, error }) {
   }
   return [
     head,
+    !!details?.tab?.project && having(element("p", "", placeName(details.tab.project)), { "data-key": "project" }),
     element("p", "", ...remedy),
     error && element("p", "bad", error),
-    tab?.state && !tab.obstacle && whoSection(tab),
+    tab && details && whoSection(tab.choice, details.sessions),
     siteSection(origin, site),
     !site.needsProject && button("Disconnect this site", "Disconnect this site", { disconnect: true }),
-    ...(tab?.state ? activity(tab) : []),
+    ...(details?.tab ? activity(details) : []),
   ];
+}
+
+/** @param {number} tabId @returns {Promise<Load>} */
+function loadOf(tabId) {
+  // The browser's own error page keeps the site's address, and only its refusal of a script gives it away.
+  return chrome.scripting.executeScript({ target: { tabId }, func: () => {}, injectImmediately: true }).then(
+    () => "loaded",
+    ({ message }) => (/error page/i.test(message) ? "failed" : "loaded"),
+  );
 }
 
 async function startPopup() {
   // Opened as a page, it is told which tab it is for.
   const named = Number(new URLSearchParams(location.search).get("tab"));
-  const [{ id: tabId = 0, url = "" }] = named
-    ? [await chrome.tabs.get(named)]
-    : await chrome.tabs.query({ active: true, currentWindow: true });
-  if (!/^https?:/.test(url))
-    return patch(byId("view"), [element("p", "", "tabmux connects websites. Open one, and click its icon there.")]);
-  const { origin } = new URL(url);
-  const port = chrome.runtime.connect({ name: JSON.stringify([tabId, origin]) });
-  port.onMessage.addListener((view) => {
-    const draw = () => patch(byId("view"), [...popupOf(origin, view), devServersSection(view.devServers)]);
+  const [tab] = named ? [await chrome.tabs.get(named)] : await chrome.tabs.query({ active: true, currentWindow: true });
+  const [tabId, root] = [tab.id ?? 0, byId("view")];
+  /** @type {chrome.runtime.Port | undefined} */
+  let port;
+  /** Unknown until it is needed. @type {Load | undefined} */
+  let load;
+  let origin = "";
+
+  /** @param {View} view */
+  function show(view) {
+    if (!load && view.site && !view.tab) {
+      load = "loading";
+      loadOf(tabId).then((found) => (load &&= found));
+    }
+    const hadSessions = root.querySelector(".list button");
+    const draw = () => patch(root, [...popupOf(origin, view, load ?? "loaded"), devServersSection(view.devServers)]);
     // At first, no click can be on its way to an earlier button.
-    if (byId("view").hasChildNodes()) steadily(draw);
+    if (root.hasChildNodes()) steadily(draw);
     else draw();
-  });
-  port.onDisconnect.addListener(() => location.reload());
+    if (!hadSessions) root.querySelector(".list [aria-pressed=true]")?.scrollIntoView({ block: "nearest" });
+  }
+
+  /** @param {chrome.tabs.Tab} tab Its address is hidden once it has gone to a site that is not connected. */
+  function follow(tab) {
+    load = tab.status === "loading" ? "loading" : undefined;
+    const now = /^https?:/.test(tab.url ?? "") ? new URL(tab.url ?? "").origin : "";
+    if (now && now === origin) return;
+    port?.disconnect();
+    origin = now;
+    if (!origin) {
+      const advice = port
+        ? "This tab has gone to another site. Click the tabmux icon again to connect that."
+        : "tabmux connects websites. Open one, and click its icon there.";
+      return patch(root, [element("p", "", advice)]);
+    }
+    port = chrome.runtime.connect({ name: JSON.stringify([tabId, origin]) });
+    port.onMessage.addListener(show);
+    port.onDisconnect.addListener(() => location.reload());
+  }
+
+  follow(tab);
+  chrome.tabs.onUpdated.addListener((id, { status }, tab) => id === tabId && status && follow(tab));
   addEventListener("click", async ({ target }) => {
     const request = target instanceof Element && target.closest("button")?.dataset.request;
     if (!request) return;
@@ -221,6 +276,7 @@ async function startPopup() {
     const wish = JSON.parse(request);
     if ("reload" in wish) return chrome.tabs.reload(tabId);
     // The wish goes first, as the browser's question may close the popup.
+    if (!port) return;
     port.postMessage(wish);
     if ("devServers" in wish && wish.devServers) await requestLoopback(port);
     if ("connect" in wish && !(await chrome.permissions.request({ origins: [patternOf(origin)] })))

@@ -4,6 +4,8 @@
 /** @import { CallContext, Tool } from "../script/api.js" */
 /** @import { FromRelay, Offer, ToRelay } from "./types.js" */
 import { callsFor } from "../script/connection/calls.js";
+import { showMark } from "../script/connection/mark.js";
+import { followUse, isPersonsTab } from "../script/connection/person.js";
 import { followPlace } from "../script/connection/place.js";
 import { storedNames } from "../script/connection/records.js";
 import { outcomeOf } from "../script/values/results.js";
@@ -36,6 +38,7 @@ function startRelay() {
   /** @type {Offer} */
   let offer = { tools: [], presence: "none", needsReload: false };
   let described = "";
+  let usedAt = 0;
   const [navigation] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
   const names = storedNames();
   /** What tabmux.js called the app on this tab's earlier pages, so that its error page is of the same app. */
@@ -73,7 +76,9 @@ function startRelay() {
     if ("client" in message) calls.client = message.client ?? "";
     if ("order" in message) Reflect.apply(calls[message.order], calls, message.values);
     else if ("inspects" in message) greet(message);
+    else if ("mark" in message) showMark(calls, isPersonsTab() ? message.mark : null);
     else {
+      showMark(calls, null);
       disconnect();
       say("hello", { inspects: false, isOver: true });
     }
@@ -83,6 +88,7 @@ function startRelay() {
   function greet(settings) {
     // A worker that was still starting has missed what was posted before this.
     described = "";
+    post({ usedAt });
     say("hello", settings);
   }
 
@@ -118,6 +124,10 @@ function startRelay() {
   document.addEventListener("prerenderingchange", connect);
   const follow = () => {
     if (document.head) followPlace(describe);
+    followUse((at) => {
+      usedAt = at;
+      post({ usedAt });
+    });
     describe();
   };
   if (document.readyState === "loading") document.addEventListener("DOMContentLoaded", follow, { once: true });

@@ -1,17 +1,15 @@
 // One load of a connected site in one tab: holds its connection to the broker, and passes calls to its relay.
 
 /** @import { State } from "../script/api.js" */
-/** @import { Call as WireCall } from "../script/wire.js" */
-/** @import { Call, FromRelay, Obstacle, Page, Session, Site, TabView, ToRelay } from "./types.js" */
-import { projectOf } from "../dom.js";
+/** @import { Call as WireCall, OwnView } from "../script/wire.js" */
+/** @import { Details, FromRelay, Obstacle, Page, Site, TabView, ToRelay } from "./types.js" */
 import { Connection, SERVE_ALL } from "../script/connection/connection.js";
 import { badgeFor } from "./badge.js";
-import { pairedLink } from "./link.js";
+import { FROZEN_AFTER, pairedLink } from "./link.js";
 import { identityOf } from "./tabs.js";
 
 /** All that a tab may tell the broker itself. The rest, such as a claim, comes only from the worker. */
-const REPORT = /^\{"type":"(ack|progress|result|lost)","id":"([^"]*)"(,"ok":true)?/;
-const CALLS_KEPT = 8;
+const REPORT = /^\{"type":"(ack|progress|result|lost)","id":"([^"]*)"/;
 
 export class SiteTab {
   /** Holds only for the records of 0.2.0, which left it open until the person chose. */
@@ -36,12 +34,13 @@ export class SiteTab {
   #state;
   /** @type {Obstacle | undefined} */
   #obstacle;
-  /** @type {Session[]} */
-  #sessions = [];
-  /** The latest first. @type {Call[]} */
-  #calls = [];
-  /** The calls that are under way. @type {Map<string, Call | undefined>} */
-  #open = new Map();
+  /** @type {Details | undefined} */
+  #details;
+  /** When the broker was asked for the details, until it answers. @type {number | undefined} */
+  #askedAt;
+  #usedAt = 0;
+  /** The ids of the calls that are under way. @type {Set<string>} */
+  #open = new Set();
 
   /**
    * @param {chrome.runtime.Port} port To its relay.
@@ -90,26 +89,41 @@ export class SiteTab {
   /** @param {State} state */
   showState(state) {
     this.#state = state;
+    // What was asked on an earlier socket will get no answer.
+    this.#askedAt = undefined;
     this.#changed();
   }
 
-  /** @param {Session[]} sessions */
-  showSessions(sessions) {
-    this.#sessions = sessions;
+  /** @param {Omit<OwnView, "type">} view */
+  showView({ mark, details }) {
+    this.#post({ mark });
+    if (!details) return;
+    [this.#details, this.#askedAt] = [/** @type {Details} */ (details), undefined];
     this.#changed();
+  }
+
+  /** Asks the broker for what the popup shows, unless it has yet to answer. */
+  look() {
+    if (this.#askedAt || !["connected", "standby"].includes(this.#state?.status ?? "")) return;
+    this.#askedAt = Date.now();
+    this.#connection?.look(true);
   }
 
   /** For the popup. @returns {TabView} */
   view() {
-    if (this.#connection?.watches === false) this.#connection.watch();
+    const isFrozen = this.#askedAt && Date.now() - this.#askedAt > FROZEN_AFTER;
     return {
       page: this.#page,
       state: this.#state,
-      obstacle: this.#obstacle,
+      obstacle: this.#obstacle ?? (isFrozen ? "frozen" : undefined),
       choice: this.#identity.choice,
-      sessions: this.#sessions,
-      calls: this.#calls,
+      details: this.#details,
     };
+  }
+
+  /** The next popup must not begin with what was true for the last. */
+  forgetDetails() {
+    this.#details = undefined;
   }
 
   /** @param {Site} site */
@@ -154,10 +168,11 @@ export class SiteTab {
   /** @param {FromRelay} message */
   #receive(message) {
     if (this.#isOver) return;
-    if (typeof message !== "string") return this.#takePage(message);
-    const [, type, id, isOk] = REPORT.exec(message) ?? [];
+    if (typeof message !== "string")
+      return "tools" in message ? this.#takePage(message) : this.#connection?.noteUse((this.#usedAt = message.usedAt));
+    const [, type, id] = REPORT.exec(message) ?? [];
     if (type) this.#send(message);
-    if (type === "result" || type === "lost") this.#noteEnd(id, isOk ? "ok" : "error");
+    if (type === "result" || type === "lost") this.#noteEnd(id);
   }
 
   /** @param {Page} page */
@@ -167,6 +182,7 @@ export class SiteTab {
       // Calls move on from the page's own tab only to one that is new, such as its server's next error page.
       if (!this.#identity.choice.claim) this.#identity.renew();
       this.#connection?.leave();
+      this.#post({ mark: null });
       this.#connection = this.#state = this.#obstacle = undefined;
     } else if (this.#connection) {
       this.#connection.register();
@@ -198,6 +214,7 @@ export class SiteTab {
         return this.#remoteCalls();
       },
     });
+    this.#connection.noteUse(this.#usedAt);
     this.#connection.open();
   }
 
@@ -215,41 +232,24 @@ export class SiteTab {
             values: [id, { tool: call.tool, args: call.args, mayStart: call.mayStart }],
             client,
           });
-        this.#noteStart(id, call);
+        this.#open.add(id);
+        this.#updateBadge();
       },
       start: async (/** @type {string} */ id) => this.#post({ order: "start", values: [id] }),
       cancel: (/** @type {string} */ id) => {
         this.#post({ order: "cancel", values: [id] });
-        this.#noteEnd(id, "cancelled");
+        this.#noteEnd(id);
       },
       cancelAll: () => {
         this.#post({ order: "cancelAll", values: [] });
-        for (const id of [...this.#open.keys()]) this.#noteEnd(id, "cancelled");
+        for (const id of this.#open) this.#noteEnd(id);
       },
     };
     return calls;
   }
 
-  /** @param {string} id @param {WireCall} [call] None if an earlier worker had it. */
-  #noteStart(id, call) {
-    if (this.#open.has(id)) return;
-    /** @type {Call | undefined} */
-    const entry = call && {
-      id,
-      tool: call.tool,
-      caller: projectOf(call.session?.cwd ?? ""),
-      at: new Date().toISOString(),
-      outcome: "running",
-    };
-    this.#open.set(id, entry);
-    if (entry) this.#calls = [entry, ...this.#calls.slice(0, CALLS_KEPT - 1)];
-    this.#changed();
-  }
-
-  /** @param {string} id @param {Call["outcome"]} outcome */
-  #noteEnd(id, outcome) {
-    const entry = this.#open.get(id);
-    if (entry) entry.outcome = outcome;
-    if (this.#open.delete(id)) this.#changed();
+  /** @param {string} id */
+  #noteEnd(id) {
+    if (this.#open.delete(id)) this.#updateBadge();
   }
 }

@@ -3,7 +3,8 @@
 /** @import { State, Tab } from "../script/api.js" */
 /** @import { Presence } from "../script/connection/presence.js" */
 /** @import { Choice } from "../script/connection/records.js" */
-/** @import { Call as WireCall, Changes, Definition } from "../script/wire.js" */
+/** @import { Call } from "../status/types.js" */
+/** @import { Call as WireCall, Changes, Definition, Mark, Problem } from "../script/wire.js" */
 
 /**
  * @typedef {object} Site What the person has chosen for a site.
@@ -23,16 +24,25 @@
  *
  * @typedef {{tools: Definition[], presence: Presence, needsReload: boolean}} Offer
  * @typedef {Offer & {title: string, path: string, loaded?: number, name?: string}} Page
- * @typedef {Page | string} FromRelay A string is a message about a call, for the broker.
+ * @typedef {Page | {usedAt: number} | string} FromRelay A string is a message about a call, for the broker.
  * @typedef {{order: "report", values: [id: string, call?: WireCall], client?: string}
  *   | {order: "start" | "cancel", values: [id: string]}
  *   | {order: "cancelAll", values: []}} Order
- * @typedef {Order | {inspects: boolean} | {isOver: true}} ToRelay
+ * @typedef {Order | {inspects: boolean} | {mark: Mark | null} | {isOver: true}} ToRelay
  *
- * @typedef {"no-broker" | "stranger" | "denied" | "full" | "no-project" | "dev-servers-off"} Obstacle
- * @typedef {Tab["sessions"][number] & {project?: string}} Session
- * @typedef {{id: string, tool: string, caller: string, at: string, outcome: "running" | "ok" | "error" | "cancelled"}} Call
- * @typedef {{page?: Page, state?: State, obstacle?: Obstacle, choice: Choice, sessions: Session[], calls: Call[]}} TabView
+ * @typedef {"no-broker" | "frozen" | "stranger" | "denied" | "full" | "no-project" | "dev-servers-off"} Obstacle
+ * @typedef {{path: string, branch: string | null}} Project
+ * @typedef {Tab["sessions"][number] & {project: Project | null, worksHere: boolean}} Session
+ *
+ * @typedef {object} Details The broker's view of a tab.
+ * @property {{id: string, project: Project | null, doubt?: string, problems: Problem[]} | null} tab
+ * @property {boolean} paused
+ * @property {boolean} refusesChanges
+ * @property {{name: string, isChange: boolean, action: Changes}[]} tools
+ * @property {Session[]} sessions
+ * @property {Call[]} calls
+ *
+ * @typedef {{page?: Page, state?: State, obstacle?: Obstacle, choice: Choice, details?: Details}} TabView
  * @typedef {{devServers: DevServers, site?: Site, tab?: TabView, error?: string}} View What the popup shows.
  * @typedef {{devServers: boolean} | {connect: true} | {disconnect: true} | {set: Partial<Site>} | {serve: string | null}} Wish What it asks for.
  */

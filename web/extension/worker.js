@@ -12,6 +12,8 @@ import { finishUpgrade, upgradeIfDue } from "./upgrade.js";
 const CHORES_EVERY = 20_000;
 /** A new worker learns of the calls that are running when the broker recalls them. */
 const CALLS_KNOWN_AFTER = 3000;
+/** How often an open popup has the broker asked for its view of the tab. */
+const LOOK_EVERY = 300;
 
 /** By the browser's number for each. @type {Map<number, SiteTab>} */
 const siteTabs = new Map();
@@ -70,7 +72,7 @@ function servePopup(port) {
   const store = (settings) => storeSite(origin, settings).then(applySites);
   let [error, isDue] = ["", false];
   const show = () => {
-    // A run of calls is drawn a few times a second.
+    // Changes that come together are drawn once.
     if (!isDue) setTimeout(tell, 50);
     isDue = true;
   };
@@ -82,7 +84,16 @@ function servePopup(port) {
     const view = { devServers, site, tab: tab()?.view(), error };
     if (popups.has(show)) port.postMessage(view);
   };
-  port.onDisconnect.addListener(() => popups.delete(show));
+  const look = () => {
+    tab()?.look();
+    show();
+  };
+  const looking = setInterval(look, LOOK_EVERY);
+  port.onDisconnect.addListener(() => {
+    clearInterval(looking);
+    popups.delete(show);
+    tab()?.forgetDetails();
+  });
   port.onMessage.addListener(async (/** @type {Wish} */ wish) => {
     error = "";
     if ("serve" in wish) {
@@ -96,9 +107,9 @@ function servePopup(port) {
     } else {
       inTurn(() => store("disconnect" in wish ? null : "set" in wish ? wish.set : NEW_SITE));
     }
-    show();
+    look();
   });
-  inTurn(() => popups.add(show));
+  inTurn(() => popups.add(show)).then(look);
 }
 
 chrome.runtime.onConnect.addListener((port) =>

@@ -24,3 +24,20 @@ export function logOwnLine(level, text) {
     isLogging = false;
   }
 }
+
+/** Comes before the tab's icon is set. It is an event, as the extension sets that from another world. */
+export const OWN_ICON_EVENT = "tabmux:icon";
+/** The browser loads an icon within this time. */
+const ICON_LOADS_WITHIN = 3000;
+
+/** @param {(event: Event) => void} onOwn Gets each violation of the page's policy that tabmux's icon has caused. */
+export function followOwnViolations(onOwn) {
+  let setAt = -Infinity;
+  addEventListener(OWN_ICON_EVENT, ({ timeStamp }) => (setAt = timeStamp));
+  /** @param {SecurityPolicyViolationEvent} event */
+  const check = (event) => {
+    const isIcon = event.blockedURI === "data" && event.effectiveDirective === "img-src" && event.target === document;
+    if (isIcon && event.timeStamp - setAt < ICON_LOADS_WITHIN) onOwn(event);
+  };
+  addEventListener("securitypolicyviolation", check, true);
+}

@@ -27,6 +27,8 @@
  *
  * @typedef {Register
  *   | {type: "unregister" | "watch"}
+ *   | {type: "look", details?: boolean}
+ *   | {type: "used", at: number}
  *   | {type: "ack" | "lost", id: string, started: boolean}
  *   | {type: "progress", id: string, progress: number, total?: number, message?: string}
  *   | {type: "result", id: string} & Outcome
@@ -38,12 +40,15 @@
  * @typedef {{type: "registered", id: string, client: string, claim: string | null, problems: Problem[]}} Registered
  * @typedef {{type: "refused", id: string | null, reason: "twin" | "taken" | "no_session" | "no_project"}} Refused
  * @typedef {{tool: string, args: Record<string, unknown>, mayStart?: boolean, session?: Session}} Call
- * @typedef {{session: Session, isTaken: boolean, project?: string}} KnownSession Only the extension gets `project`.
+ * @typedef {{session: Session, isTaken: boolean}} KnownSession
+ * @typedef {{name: string, isBusy: boolean}} Mark What a dev server's tab shows in the tab strip.
+ * @typedef {{type: "view", mark: Mark | null, details?: unknown}} OwnView Only the extension gets `details`.
  * @typedef {{type: "located", id: string} & Located | {type: "image", id: string} & Image} FileAnswer
  *
  * @typedef {{type: "hello", protocol: "tabmux", version: number}
  *   | Registered
  *   | Refused
+ *   | OwnView
  *   | {type: "replaced"}
  *   | {type: "call", id: string} & Call
  *   | {type: "start" | "recall" | "cancel" | "session-ended", id: string}

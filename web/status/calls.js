@@ -2,21 +2,13 @@
 
 /** @import { Call, Filter, Snapshot } from "./types.js" */
 import { element, projectOf } from "../dom.js";
+import { verdictOf } from "../outcomes.js";
 import { badge, button, code, count, having, heading, line } from "../parts.js";
 import { linkToSession, linkToTab } from "./anchors.js";
 
 /** As many as the broker keeps. */
 export const KEPT = 1000;
 const SHOWN_AT_FIRST = 100;
-/** The words, the tone and the meaning of each outcome. @type {Record<string, [string, string, string?]>} */
-const OUTCOMES = {
-  running: ["running", "accent"],
-  ok: ["ok", "good"],
-  error: ["error", "warn", "The tool ran, and answered with an error"],
-  failed: ["failed", "bad", "Nothing was changed"],
-  unknown: ["outcome unknown", "bad", "It may have changed something"],
-  cancelled: ["cancelled", "dim"],
-};
 const WHEN = new Intl.DateTimeFormat(undefined, {
   month: "short",
   day: "numeric",
@@ -33,19 +25,18 @@ function duration(ms) {
 
 /** @param {Call} call @param {Snapshot} snapshot @param {string} [id] That of a call under way. */
 function callRow(call, { status }, id) {
-  const { number, at, session, cwd, machine, provider, app, tool, durationMs, beganEarlier, outcome, reason } = call;
-  const [words, tone, meaning] = id && reason ? ["waiting", "warn"] : (OUTCOMES[outcome] ?? OUTCOMES.unknown);
+  const { number, at, session, cwd, machine, provider, app, tool, durationMs, beganEarlier } = call;
+  const { words, tone, why } = verdictOf(call);
   const [caller, tab] = [
     status.sessions.find(({ id }) => id === session),
     status.providers.find(({ id }) => id === provider),
   ];
-  const why = [meaning, reason].filter(Boolean).join(": ");
   const row = element(
     "li",
     "call",
     element("p", "", element("strong", "", code(tool)), " ", badge(words, tone)),
     id && button("Cancel", `Cancel ${tool}`, { cancel: id }),
-    why && element("p", "why", `${why[0].toUpperCase()}${why.slice(1)}.`),
+    why && element("p", "why", why),
     line(
       element(
         "span",

@@ -124,9 +124,13 @@ pub fn failure<'a>(
         settings.grace.as_secs_f64(),
         settings.call_timeout.as_secs_f64(),
     );
+    let used_last = match clients.contains(r#""usedLast":true"#) {
+        true => " `usedLast` marks the tab that the person used last.",
+        false => "",
+    };
     let choose = format!(
         "If one of these is the tab that is meant, pass its id as `client` to call_client_tool. Ask the person if you \
-         can't tell, and before you use another app or document. Open now: {clients}"
+         can't tell, and before you use another app or document.{used_last} Open now: {clients}"
     );
     let if_open = if hindrances.is_empty() { IF_OPEN } else { "" };
     let (what, next) = match &failure.cause {

@@ -3,7 +3,7 @@
 /** @import { State, Tab, Tool } from "../api.js" */
 /** @import { callsFor } from "./calls.js" */
 /** @import { Changes, Definition, Description, FileAnswer, FromBroker, KnownSession } from "../wire.js" */
-/** @import { LinkTo, Locate, ReadImage, Refused, Registered, ToBroker } from "../wire.js" */
+/** @import { LinkTo, Locate, OwnView, ReadImage, Refused, Registered, ToBroker } from "../wire.js" */
 /** @import { Identity } from "./identity.js" */
 /** @import { Choice } from "./records.js" */
 import { MESSAGES, REFUSALS, messageFor } from "./messages.js";
@@ -19,7 +19,8 @@ import { encodeMessage } from "../wire.js";
  * @property {boolean} shared Whether it serves every session until the person chooses.
  * @property {() => Description} describe
  * @property {(state: State) => void} showState
- * @property {(sessions: Tab["sessions"]) => void} showSessions
+ * @property {(sessions: Tab["sessions"]) => void} [showSessions]
+ * @property {(view: Omit<OwnView, "type">) => void} [showView] Without it, the broker is not asked for one.
  *
  * @typedef {Registered | Refused | FileAnswer | {type: "down", message: string}} Answer
  */
@@ -54,6 +55,8 @@ export class Connection {
   /** The tools that it was last told of. */
   #defined = "";
   #warned = "";
+  /** When the person last turned to the tab. A new broker is told again. */
+  #usedAt = 0;
   /**
    * The unanswered `claim()`, what holds if it fails, and whether the broker may have an earlier claim to keep.
    * @type {{id: string, fallback: Choice, keep: boolean} | null}
@@ -178,6 +181,16 @@ export class Connection {
     this.#send({ type: "watch" });
   }
 
+  /** Asks for the tab's view. The broker then tells it of each change of its mark. */
+  look(details = false) {
+    this.#send({ type: "look", details });
+  }
+
+  noteUse(at = this.#usedAt) {
+    this.#usedAt = at;
+    if (at) this.#send({ type: "used", at });
+  }
+
   /** @param {Locate | ReadImage} request */
   async ask(request) {
     const id = randomId();
@@ -252,6 +265,8 @@ export class Connection {
     const message = messageFor(status, this.#port);
     this.#state = { status, message, client: null, claim: null, ...more };
     this.#holder.showState(this.#state);
+    // The mark stays while a broker is being replaced.
+    if (status !== "connected" && status !== "connecting") this.#holder.showView?.({ mark: null });
   }
 
   /** @param {State["status"]} status */
@@ -284,6 +299,9 @@ export class Connection {
       case "located":
       case "image":
         this.#asked.get(message.id)?.(message);
+        break;
+      case "view":
+        this.#holder.showView?.(message);
         break;
       case "replaced":
         this.#calls.cancelAll();
@@ -328,6 +346,10 @@ export class Connection {
       if (!this.#warned.includes(line)) logOwnLine("warn", line);
     }
     this.#warned = lines.join();
+    if (this.#state.client !== client) {
+      if (this.#holder.showView) this.look();
+      this.noteUse();
+    }
     this.#calls.client = client;
     this.#setState("connected", { client, claim });
   }
@@ -365,9 +387,8 @@ export class Connection {
 
   /** @param {KnownSession[]} known */
   #noteSessions(known) {
-    for (const { session, isTaken, project } of known)
-      this.#sessions.set(session.id, { ...session, isTaken, ...(project && { project }) });
+    for (const { session, isTaken } of known) this.#sessions.set(session.id, { ...session, isTaken });
     if (this.#awaitsSession && this.#sessions.has(this.identity.choice.claim ?? "")) this.register();
-    this.#holder.showSessions([...this.#sessions.values()]);
+    this.#holder.showSessions?.([...this.#sessions.values()]);
   }
 }

@@ -1,14 +1,16 @@
 // The one tab that a page has under a name. It offers the tools of the latest connect(), and those of a script tag.
 
 /** @import { State, Tab, Tool } from "../api.js" */
-/** @import { LinkTo } from "../wire.js" */
+/** @import { LinkTo, Mark } from "../wire.js" */
 import { startInspecting } from "../inspect/inspect.js";
 import { logOwnLine } from "../own.js";
 import { callsFor } from "./calls.js";
 import { Connection } from "./connection.js";
 import { Handle } from "./handle.js";
 import { Identity } from "./identity.js";
+import { showMark } from "./mark.js";
 import { replacedMessage } from "./messages.js";
+import { followUse, isPersonsTab } from "./person.js";
 import { followPlace } from "./place.js";
 import { notePresence } from "./presence.js";
 
@@ -26,6 +28,7 @@ const REOPEN_AFTER = 500;
 
 export class NamedTab {
   tagInspects = false;
+  showView = isPersonsTab() ? (/** @type {{mark: Mark | null}} */ { mark }) => showMark(this, mark) : undefined;
   /** Null while a tag offers nothing here. @type {Tool[] | null} */
   #tagTools = null;
   /** They outlast their handle, so that a tag's tools serve no more sessions than the page chose. */
@@ -149,6 +152,7 @@ export class NamedTab {
       const { name, port } = this.#settings;
       const connection = new Connection(new Identity(name), port, this, { linkTo: this.#page.linkTo, callsFor });
       followPlace(() => connection.describeAgain());
+      followUse((at) => connection.noteUse(at));
       this.#connection = connection;
     }
     if (!this.#isOpen) {
@@ -169,6 +173,7 @@ export class NamedTab {
     if (!this.#isOpen) return;
     [this.#isOpen, this.#status] = [false, undefined];
     notePresence(this, "closed");
+    this.showView?.({ mark: null });
     this.#connection?.park();
   }
 

@@ -1,7 +1,7 @@
 // Records what a page logs, what it throws without catching, and what its content security policy blocks.
 
 /** @import { Level, Note } from "./journal.js" */
-import { isOwnLine, probedUrls } from "../own.js";
+import { followOwnViolations, isOwnLine, probedUrls } from "../own.js";
 import { preview } from "../values/preview.js";
 import { OWN_FRAGMENT } from "./stacks.js";
 import { shownAddress } from "./traffic.js";
@@ -63,10 +63,13 @@ export function recordUncaught(note) {
 
 /** @param {Note} note */
 export function recordViolations(note) {
+  const ofOwnIcon = new WeakSet();
+  followOwnViolations((event) => ofOwnIcon.add(event));
   /** @param {SecurityPolicyViolationEvent} event */
-  const onViolation = ({ blockedURI, effectiveDirective, disposition, sourceFile, lineNumber, columnNumber }) => {
+  const onViolation = (event) => {
+    const { blockedURI, effectiveDirective, disposition, sourceFile, lineNumber, columnNumber } = event;
     const isOurs = probedUrls.has(blockedURI) || probedUrls.has(blockedURI + OWN_FRAGMENT);
-    if (isOurs && effectiveDirective === "connect-src") return;
+    if ((isOurs && effectiveDirective === "connect-src") || ofOwnIcon.has(event)) return;
     const [level, verb] = disposition === "report" ? ["warn", "would block"] : ["error", "blocked"];
     const what = blockedURI === "inline" ? "inline code" : shownAddress(blockedURI);
     const place =

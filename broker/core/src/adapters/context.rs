@@ -98,6 +98,20 @@ impl Context<'_> {
         self.state.behind.insert(peer);
     }
 
+    /// Has the engine send a tab its view. Only the extension gets the details.
+    pub fn look(&mut self, id: SocketId, wants_details: bool) {
+        let has_details = wants_details && self.socket(id).is_extension;
+        self.state.activity.looks.push((id, has_details));
+    }
+
+    /// Notes when the person last turned to a tab, in Unix milliseconds.
+    pub fn note_use(&mut self, id: SocketId, at: u64) {
+        if let Some(tab) = self.provider_of(id) {
+            self.state.activity.entry(&tab).used_at =
+                Some(at.min(self.now.wall.as_millis() as u64));
+        }
+    }
+
     /// Unguessable hex digits.
     pub fn random_hex(&mut self, digits: usize) -> String {
         let mut hex = String::new();
@@ -178,6 +192,7 @@ impl Context<'_> {
             instance: None,
             backlog: 0,
             file_requests: 0,
+            mark: None,
         };
         self.state.sockets.insert(id, socket);
     }

@@ -18,6 +18,7 @@ use crate::model::{App, CallId, ProviderId, SessionId, SocketId};
 use crate::offer::{EXTENSION_KIND, Offer, Traits};
 use crate::router::{Leaving, Note, Order, Report};
 use crate::rules::Action;
+use crate::session::Session;
 use crate::status::SessionView;
 use crate::text::{digest, label};
 use crate::tool::{Problem, ToolResult, Vetted};
@@ -59,6 +60,13 @@ enum FromPage {
         id: Loose<CallId>,
     },
     Watch,
+    /// Answered by `view`, which `engine/tab_view.rs` builds.
+    Look {
+        details: Loose<bool>,
+    },
+    Used {
+        at: u64,
+    },
     Locate(Locate),
     ReadImage(ReadImage),
     #[serde(other)]
@@ -130,9 +138,6 @@ enum ToPage<'a> {
     Session {
         session: SessionView,
         is_taken: bool,
-        /// For the extension's popup: the root of its project.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        project: Option<String>,
     },
     SessionEnded {
         id: SessionId,
@@ -226,6 +231,8 @@ impl Protocol for HubTab {
             FromPage::Lost { id } => cx.report(socket, id.0, Report::Lost),
             // One list answers all that it has asked by then.
             FromPage::Watch => cx.put_off(Peer::Tab(socket)),
+            FromPage::Look { details } => cx.look(socket, details.is_true()),
+            FromPage::Used { at } => cx.note_use(socket, at),
             FromPage::Locate(request) => {
                 cx.read_file(socket, FileRequest::Locate(request), false)?
             }
@@ -437,15 +444,23 @@ fn is_visible(cx: &Context, socket: SocketId, id: SessionId) -> bool {
     })
 }
 
+fn is_shown(cx: &Context, socket: SocketId, session: &Session) -> bool {
+    !session.link.hello.flags.cli && is_visible(cx, socket, session.id)
+}
+
+/// The sessions that a socket's page may be told of.
+pub fn shown_sessions(cx: &Context, socket: SocketId) -> Vec<SessionId> {
+    let shown = (cx.router().sessions(..)).filter(|it| is_shown(cx, socket, it));
+    shown.map(|session| session.id).collect()
+}
+
 /// `None` if the session has ended, or is not for this socket's page to see.
 fn describe(cx: &Context, socket: SocketId, id: SessionId) -> Option<ToPage<'static>> {
     let session = cx
         .router()
         .session(id)
-        .filter(|session| !session.link.hello.flags.cli && is_visible(cx, socket, id))?;
-    let project = session.project().filter(|_| cx.socket(socket).is_extension);
+        .filter(|it| is_shown(cx, socket, it))?;
     Some(ToPage::Session {
-        project: project.map(|project| project.root.clone()),
         session: session.view(),
         is_taken: cx.router().claimant(id).is_some(),
     })

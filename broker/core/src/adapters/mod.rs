@@ -3,6 +3,7 @@
 //!
 //! This file is where a kind is registered.
 
+mod activity;
 mod adapter;
 pub mod browser;
 pub mod cellucid;
@@ -19,6 +20,7 @@ mod state;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+pub use self::activity::Mark;
 pub use self::adapter::{Adapter, Listener, Protocol, Verdict};
 pub use self::context::Context;
 pub use self::message::Message;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use indexmap::IndexSet;
 
+use super::activity::{Activity, Mark};
 use super::loads::Loads;
 use crate::json;
 use crate::model::{ATTACHED, Now, Origin, ProviderId, Served, SessionId, SocketId, WorkingTree};
@@ -23,6 +24,7 @@ pub struct State {
     pub trees: HashMap<String, WorkingTree>,
     /// Who has work left for a later input, the next first.
     pub behind: IndexSet<Peer>,
+    pub activity: Activity,
     pub(super) loads: Loads,
     /// The socket of each provider that has one.
     pub(super) served: HashMap<ProviderId, SocketId>,
@@ -58,6 +60,8 @@ pub struct Socket {
     /// How many bytes are on their way to it.
     pub backlog: usize,
     pub file_requests: usize,
+    /// Once it has asked for its view, the mark that it was last told.
+    pub mark: Option<Option<Mark>>,
 }
 
 impl State {
@@ -71,6 +75,7 @@ impl State {
             outputs: VecDeque::new(),
             trees: HashMap::new(),
             behind: IndexSet::new(),
+            activity: Activity::default(),
             loads: Loads::new(stored),
             served: HashMap::new(),
             seed,

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Engine, builtins, remote, report};
+use super::{Engine, builtins, remote, report, tab_view};
 use crate::delivery::{Delivery, Prepared};
 use crate::json::Private;
 use crate::mcp::{Listing, Reply};
@@ -108,6 +108,7 @@ impl Engine {
             .is_err_and(|failure| failure.cause == Cause::Asked)
         {
             let record = report::call_record(&self.state, id, &caller, Some(&outcome));
+            tab_view::note_end(&mut self.state, caller.provider.as_ref(), &record);
             self.state.outputs.push_back(Output::CallEnded(record));
         }
         if let Some(link) = self.touch(id.session) {

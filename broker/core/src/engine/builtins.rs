@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::tabs::Tabs;
-use super::{remote, report};
+use super::{remote, report, tab_view};
 use crate::adapters::{Adapters, State};
 use crate::json::{self, Args, Loose};
 use crate::mcp::builtin::{CLIENT_STATUS, LIST_CLIENT_TOOLS, READ_CLIENT_TOOL};
@@ -73,6 +73,9 @@ struct Client<'a> {
     /// It is another worktree's, and only a call that names it goes there.
     #[serde(rename = "otherWorktree", skip_serializing_if = "std::ops::Not::not")]
     is_sibling: bool,
+    /// Of the open tabs of its app, the person turned to this one last.
+    #[serde(rename = "usedLast", skip_serializing_if = "std::ops::Not::not")]
+    is_used_last: bool,
 }
 
 /// An open tab whose project is not known.
@@ -164,6 +167,7 @@ pub fn run(
 fn clients(state: &State, id: SessionId) -> impl Iterator<Item = Client<'_>> {
     let mut seen = Vec::from_iter(state.router.views(id).filter(|(tab, _)| tab.is_shown()));
     seen.sort_by_key(|(tab, view)| (!view.is_listed, tab.arrival));
+    let used_last = tab_view::used_last(state, &seen);
     seen.into_iter()
         .map(move |(tab @ Provider { offer, .. }, view)| Client {
             id: &offer.id,
@@ -174,6 +178,7 @@ fn clients(state: &State, id: SessionId) -> impl Iterator<Item = Client<'_>> {
             project: (offer.served.server())
                 .and_then(|server| report::project_for(state, id, server)),
             is_sibling: !view.is_listed,
+            is_used_last: used_last.contains(&&offer.id),
         })
 }
 

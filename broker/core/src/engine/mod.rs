@@ -18,6 +18,7 @@ mod projects;
 mod remote;
 mod report;
 mod sessions;
+mod tab_view;
 mod tabs;
 
 use std::collections::BTreeSet;
@@ -37,7 +38,7 @@ use crate::json::{Files, Private};
 use crate::mcp::{Renderer, builtin};
 use crate::model::{Now, SessionId};
 use crate::output::Output;
-use crate::router::{Cause, Consent, Effect, Event, Failure, Settings, Sign};
+use crate::router::{Cause, Consent, Effect, Event, Failure, Order, Settings, Sign};
 use crate::sentences;
 use crate::session::{Caller, Link, Router};
 use crate::status::Approval;
@@ -150,7 +151,10 @@ impl Engine {
             }
             Input::AgentMoved(id, folder) => projects::agent_is_in(state, id, folder),
             Input::ProjectChanged(folder) => projects::look_again(state, &folder),
-            Input::WorkingTrees(Private(trees)) => state.trees = trees.into_iter().collect(),
+            Input::WorkingTrees(Private(trees)) => {
+                state.trees = trees.into_iter().collect();
+                tab_view::refresh_all(state);
+            }
             Input::ServersFound(call, found) => {
                 let addresses = projects::addresses_for(state, call.session, found);
                 state.tell(Event::Finish(
@@ -168,7 +172,11 @@ impl Engine {
                     .entry(id)
                     .and_modify(|socket| socket.backlog -= bytes)
             }
-            Input::Heartbeat(socket) => self.tabs.heartbeat(state, socket),
+            Input::Heartbeat(socket) => {
+                self.tabs.heartbeat(state, socket);
+                // With no session and no repository, no working tree is looked at.
+                tab_view::refresh(state, socket);
+            }
             Input::SocketClosed(socket, how) => self.tabs.closed(state, socket, how),
             Input::PrivateTabOpened(tab, outcome) => {
                 (self.adapters.browser).opened(&mut state.lend(), tab.as_str().into(), outcome)
@@ -245,6 +253,7 @@ impl Engine {
         for id in std::mem::take(&mut self.searching) {
             self.read_inbox(id);
         }
+        tab_view::answer_looks(&mut self.state);
         self.flush();
     }
 
@@ -305,7 +314,12 @@ impl Engine {
         let cx = &mut self.state.lend();
         match effect {
             Effect::Order(provider, order) => match cx.socket_of(&provider) {
-                Some(socket) => self.tabs.order(&mut self.state, socket, order),
+                Some(socket) => {
+                    if let Order::Call { .. } = order {
+                        tab_view::note_start(&mut self.state, socket, &provider);
+                    }
+                    self.tabs.order(&mut self.state, socket, order)
+                }
                 None => self.adapters.cellucid.order(cx, &provider, &order),
             },
             Effect::Noted(call, Private(note)) => self.note(call, note),

@@ -119,7 +119,8 @@ fn session(state: &State, port: Option<u16>, session: &Session) -> SessionStatus
     }
 }
 
-fn provider(state: &State, provider: &Provider) -> ProviderStatus {
+/// A tab or a viewer, as the person sees it.
+pub fn provider(state: &State, provider: &Provider) -> ProviderStatus {
     let offer = &provider.offer;
     let doubt = doubt(state, &offer.served);
     ProviderStatus {
