@@ -4,11 +4,14 @@
 /** @import { LinkTo } from "../wire.js" */
 import { probedUrls } from "../own.js";
 import { hasNoOrigin, isOnLoopback, pause } from "../util.js";
+import { quietProbe } from "./probe.js";
+import { readStored, writeStored } from "./records.js";
 
 /** The browser logs each refusal in red, so a page that is not approved asks less and less often. */
 const ASK_AGAIN = { atLeast: 2000, atMost: 15_000 };
 /** The page's server had started by now. Apps and their tests may replace `Date`. */
 const LOADED = Math.ceil(performance.timeOrigin + performance.now());
+const isSafariOnHttps = () => location.protocol === "https:" && navigator.vendor.startsWith("Apple");
 
 /**
  * Ends early when the person comes back to the page, as they do once they have approved it.
@@ -27,10 +30,9 @@ async function pauseForApproval(waited) {
  * Finds out why a socket did not open, which a WebSocket's own error never says.
  * @param {string} host
  * @param {string} query What the page says of where it comes from.
- * @param {boolean} wasRefused
  * @returns {Promise<Obstacle | null>}
  */
-async function findObstacle(host, query, wasRefused) {
+async function findObstacle(host, query) {
   /**
    * @param {string} path
    * @param {RequestMode} mode
@@ -44,10 +46,10 @@ async function findObstacle(host, query, wasRefused) {
     );
   };
   // The script is served to anyone, so asking for it logs no refusal.
-  if (await answers(wasRefused ? "/tabmux.js" : `/hello${query}`, "no-cors")) {
+  if (await answers("/tabmux.js", "no-cors")) {
     return (await answers(`/hello${query}`, "cors")) ? null : "not-approved";
   }
-  if (location.protocol === "https:" && navigator.vendor.startsWith("Apple")) return "safari-https";
+  if (isSafariOnHttps()) return "safari-https";
   const name = /** @type {PermissionName} */ ("loopback-network");
   const permission = await navigator.permissions?.query({ name }).catch(() => null);
   // A page on loopback needs no permission, whatever the query says.
@@ -60,6 +62,11 @@ async function findObstacle(host, query, wasRefused) {
  */
 export const linkTo = (port, statedProject, on) => {
   const host = `127.0.0.1:${port}`;
+  const script = `http://${host}/tabmux.js`;
+  const probe = quietProbe(script);
+  const key = `tabmux-hub:${port}`;
+  /** The probe takes longer than a socket, so it is left out where the broker served the script or the last page. */
+  const isLikelyUp = () => readStored(key).wasUp || performance.getEntriesByName(script).length > 0;
   /** @type {WebSocket | undefined} */
   let socket;
   /** Counts openings and closings, so that a loop that was overtaken ends. */
@@ -85,6 +92,7 @@ export const linkTo = (port, statedProject, on) => {
       socket = new WebSocket(url);
       socket.onclose = socket.onerror = () => resolve(greeted);
       socket.onmessage = ({ data }) => {
+        if (!greeted) writeStored(key, { wasUp: true });
         greeted = true;
         on.message(JSON.parse(data));
       };
@@ -94,7 +102,8 @@ export const linkTo = (port, statedProject, on) => {
     async open() {
       const mine = ++turn;
       document.addEventListener("securitypolicyviolation", noteViolation);
-      let [since, worthTrying] = [Date.now(), true];
+      let since = Date.now();
+      let worthTrying = isLikelyUp() || !(await probe.isDown());
       /** @type {number | undefined} */
       let refusedAt;
       while (turn === mine) {
@@ -106,7 +115,11 @@ export const linkTo = (port, statedProject, on) => {
         if (refusedAt) await pauseForApproval(Date.now() - refusedAt);
         else await pause(Math.min(50 + (Date.now() - since) / 4, 2000));
         if (turn !== mine) return;
-        const obstacle = blocked.has("ws") ? "blocked-by-csp" : await findObstacle(host, query(), !!refusedAt);
+        /** @type {Obstacle | null} */
+        let obstacle = isSafariOnHttps() ? "safari-https" : "no-broker";
+        if (blocked.has("ws")) obstacle = "blocked-by-csp";
+        else if (refusedAt || !(await probe.isDown())) obstacle = await findObstacle(host, query());
+        else writeStored(key, { wasUp: false });
         refusedAt = obstacle === "not-approved" ? (refusedAt ?? Date.now()) : undefined;
         // A broker that is being replaced is back before it is worth a mention.
         const isNews = obstacle !== "no-broker" || Date.now() - since > 1000;
@@ -117,6 +130,7 @@ export const linkTo = (port, statedProject, on) => {
     },
     close(code) {
       turn++;
+      probe.stop();
       document.removeEventListener("securitypolicyviolation", noteViolation);
       if (socket) socket.onmessage = null;
       socket?.close(code);

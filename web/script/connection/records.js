@@ -6,7 +6,7 @@
  * @property {string | null} claim
  * @property {boolean | null} shared Null until they have chosen.
  *
- * @typedef {Partial<Choice> & {tab?: string, instance?: string, live?: boolean, left?: number, hadTools?: boolean}} TabRecord
+ * @typedef {Partial<Choice> & {tab?: string, instance?: string, live?: boolean, left?: number, hadTools?: boolean, wasUp?: boolean}} TabRecord
  */
 
 const RECORD_PREFIX = "tabmux:";

@@ -70,6 +70,7 @@ export function recordViolations(note) {
     const { blockedURI, effectiveDirective, disposition, sourceFile, lineNumber, columnNumber } = event;
     const isOurs = probedUrls.has(blockedURI) || probedUrls.has(blockedURI + OWN_FRAGMENT);
     if ((isOurs && effectiveDirective === "connect-src") || ofOwnIcon.has(event)) return;
+    if (isOurs && /^(worker-src|require-trusted)/.test(effectiveDirective) && probedUrls.delete(blockedURI)) return;
     const [level, verb] = disposition === "report" ? ["warn", "would block"] : ["error", "blocked"];
     const what = blockedURI === "inline" ? "inline code" : shownAddress(blockedURI);
     const place =
