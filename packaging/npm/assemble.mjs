@@ -23,6 +23,7 @@ export function assemblePackage(program, folder) {
     "run.cjs": source("packaging/npm/run.cjs"),
     "tabmux.js": output("script"),
     "vite.mjs": source("web/vite/vite.mjs"),
+    "responses.mjs": source("web/vite/responses.mjs"),
   };
   fs.mkdirSync(folder, { recursive: true });
   for (const [name, text] of Object.entries(files)) fs.writeFileSync(path.join(folder, name), text);

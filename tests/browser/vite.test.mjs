@@ -1,10 +1,12 @@
 // tabmux/vite, from the assembled package, in a real Vite and React app.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import fs from "node:fs";
+import http from "node:http";
 import path from "node:path";
 import test from "node:test";
-import { build, createServer } from "vite";
+import { build, createLogger, createServer } from "vite";
 import { assemblePackage } from "../../packaging/npm/assemble.mjs";
 import { BIN, ROOT, awaitState, eventually, openWorld } from "./harness.mjs";
 
@@ -216,3 +218,118 @@ test("with no option the tag names no port, so the page uses the default one", a
   const [tag] = (await vite.transformIndexHtml("/", "<head></head>")).match(/<script [^>]*data-name="board"[^>]*>/);
   assert.doesNotMatch(tag, /data-port|undefined/);
 });
+
+/** A Vite server whose pages `answer` writes, as a framework's middleware does. */
+async function serveFramework(t, answer) {
+  const world = await openWorld(t);
+  const root = writeApp(world, plainApp);
+  const { default: tabmux } = await import(path.join(root, "node_modules/tabmux/vite.mjs"));
+  const framework = { name: "framework", configureServer: (vite) => () => void vite.middlewares.use(answer) };
+  const warnings = [];
+  const vite = await createServer({
+    root,
+    configFile: false,
+    appType: "custom",
+    plugins: [framework, tabmux({ port: world.hubPort, name: `"Café" <&>` })],
+    optimizeDeps: { noDiscovery: true },
+    customLogger: { ...createLogger("silent"), warnOnce: (text) => warnings.push(text) },
+    server: { host: "127.0.0.1", port: world.hubPort + 12, strictPort: true, watch: null },
+  });
+  await vite.listen();
+  world.onEnd(() => vite.close());
+  return { world, warnings, origin: `http://127.0.0.1:${world.hubPort + 12}` };
+}
+
+test("the tag goes after a page's opening however that is written, and other answers stay as they are", async (t) => {
+  let answer;
+  const { origin } = await serveFramework(t, (request, response) => answer(response, request));
+  const ask = async (headers = { "sec-fetch-dest": "document" }) => {
+    const [response] = await once(http.get(origin, { headers }), "response");
+    const body = Buffer.concat(await response.toArray()).toString();
+    return { headers: response.headers, body: body.replace(/<script src="[^"]*tabmux.js"[^>]*><\/script>/, "TAG") };
+  };
+  for (const expected of [
+    `\uFEFF<!-- <head> -->\r\n<!DOCTYPE html><HTML data-a="b>c">\n<head lang=fr>TAG<title>Thé</title>`,
+    "<!doctype html>TAG<header>Thé</header>",
+    "TAGThé",
+  ]) {
+    const page = Buffer.from(expected.replace("TAG", ""));
+    const headers = { "content-type": "text/html", "content-length": page.length, etag: "1" };
+    for (answer of [
+      (response) => response.setHeaders(new Map(Object.entries(headers))).end(page.toString()),
+      (response) => response.writeHead(500, "Broken", Object.entries(headers).flat()).end(page),
+      (response) => {
+        response.writeHead(200, headers);
+        for (const byte of page) response.write(Uint8Array.of(byte));
+        response.end(() => {});
+      },
+    ]) {
+      const { body, headers } = await ask();
+      assert.deepEqual([body, headers.etag], [expected, undefined]);
+    }
+    assert.equal((await ask({ "sec-fetch-dest": "empty", accept: "text/html" })).body, page.toString());
+  }
+  for (const headers of [
+    { "content-type": "text/plain" },
+    { "content-type": "text/html", "content-disposition": "attachment" },
+  ]) {
+    answer = (response) => response.writeHead(200, headers).end("<html>");
+    assert.equal((await ask()).body, "<html>");
+  }
+  answer = (response) => response.writeHead(200, ["set-cookie", "a=1", "set-cookie", "b=2"]).end("plain");
+  const { body, headers } = await ask();
+  assert.deepEqual([body, headers["set-cookie"]], ["plain", ["a=1", "b=2"]]);
+});
+
+test("a framework's page streams, is readable, and holds no tag of ours; so is Vite's error page", async (t) => {
+  const { world, origin, warnings } = await serveFramework(t, (request, response, next) => {
+    if (request.url === "/broken") return next(new Error("no cards"));
+    response.setHeader("content-type", "text/html").write("<!doctype html><head></head><h1>So far</h1>");
+  });
+  await world.tabmux("allow", origin);
+  const [agent, page] = [await world.agent(), await world.context.newPage()];
+  await page.goto(origin, { waitUntil: "commit" });
+  await page.waitForSelector("h1");
+  await agent.awaitTool("page_text");
+  assert.deepEqual((await seenBy(agent)).names, [`"Café" <&>`]);
+  assert.equal(await page.evaluate("document.scripts.length"), 0);
+  await page.goto(`${origin}/broken`);
+  await page.waitForSelector("vite-error-overlay");
+  assert.match(await agent.call("page_text"), /no cards/);
+  assert.deepEqual(warnings, []);
+});
+
+test("the terminal says so when another server's page uses Vite without the script", async (t) => {
+  const { world, origin, warnings } = await serveFramework(t, (request, response, next) => next());
+  await world.open(`<script type="module" src="${origin}/@vite/client"></script>`);
+  assert.match(await eventually("it warns", () => warnings[0]), /^tabmux: a page is open that did not load the script/);
+});
+
+test("with no broker the console gets one line and no red one, and a later broker is found", async (t) => {
+  const { world, origin } = await serveFramework(t, (request, response) => response.end("<!doctype html><h1>Hi</h1>"));
+  await world.tabmux("allow", origin);
+  const [page, lines] = [await world.context.newPage(), []];
+  page.on("console", (message) => lines.push(`${message.type()}: ${message.text()}`));
+  let looks = 0;
+  page.on("requestfailed", () => looks++);
+  await page.goto(origin);
+  await eventually("it has kept looking", () => looks > 12 && lines.length > 0);
+  const agent = await world.agent();
+  await agent.awaitTool("page_text");
+  assert.deepEqual(lines, ["info: tabmux: tabmux is not running. It starts with the next agent session."]);
+  await eventually("the worker has ended", () => page.workers().length === 0);
+});
+
+for (const policy of ["worker-src 'none'", "require-trusted-types-for 'script'", "connect-src 'self' ws:"]) {
+  test(`a later broker is found under ${policy}, and page_console shows nothing of the search`, async (t) => {
+    const { world, origin } = await serveFramework(t, (request, response) =>
+      response.setHeader("content-security-policy", policy).end("<!doctype html><h1>Hi</h1>"),
+    );
+    await world.tabmux("allow", origin);
+    const page = await world.context.newPage();
+    await Promise.all([page.waitForEvent("console", (line) => /not running/.test(line.text())), page.goto(origin)]);
+    const agent = await world.agent();
+    await agent.awaitTool("page_text");
+    assert.doesNotMatch(await agent.call("page_console"), /Policy|blob/);
+  });
+}

@@ -2,12 +2,19 @@
 
 import fs from "node:fs";
 import path from "node:path";
+import { addToPage } from "./responses.mjs";
 
 /** Browsers' developer tools pass over node_modules, so a console message keeps the page's own line. */
 const ADDRESS = "node_modules/.tabmux/tabmux.js";
 const RECORDS = "node_modules/.tabmux";
 const LOOPBACK = /^(([\w-]+\.)*localhost|127(\.\d+){3}|\[::1\])(:\d+)?$/;
 const MAX_HOSTS = 64;
+/** A framework that hydrates the whole document must find only what it rendered. The script still reads the tag later. */
+const REMOVE_TAG = `\n(globalThis[Symbol.for("tabmux.tag")] = document.currentScript)?.remove();\n`;
+const NOT_ADDED =
+  "tabmux: a page is open that did not load the script, so agents can't see it. Either its HTML does not pass " +
+  'through Vite\'s server, or its Content-Security-Policy blocks the script. See "A server-rendered app" in ' +
+  "node_modules/tabmux/README.md, or use the extension (`tabmux extension`).";
 
 /**
  * @typedef {object} Options
@@ -79,37 +86,56 @@ function hostRecords(root, logger) {
   };
 }
 
+/** @param {Record<string, string>} attrs */
+function scriptTag(attrs) {
+  const escape = (/** @type {string} */ text) => text.replace(/[^ -~]|["&<>]/gu, (sign) => `&#${sign.codePointAt(0)};`);
+  const written = Object.entries(attrs).map(([name, value]) => `${name}="${escape(value)}"`);
+  return `<script ${written.join(" ")}></script>`;
+}
+
 /**
  * Offers the page to the coding agents that work in this project.
  * @param {Options} [options]
  * @returns {import("vite").Plugin}
  */
 export default function tabmux({ name, port, inspect = true } = {}) {
-  /** @type {import("vite").HtmlTagDescriptor["attrs"]} */
+  /** @type {Record<string, string>} */
   let attrs;
   return {
     name: "tabmux",
     apply: "serve",
-    configureServer({ config, middlewares, httpServer }) {
-      const records = hostRecords(config.root, config.logger);
-      httpServer?.once("close", records.clear);
-      const src = config.base + ADDRESS;
-      const script = fs.readFileSync(new URL("./tabmux.js", import.meta.url));
-      attrs = {
-        src,
-        "data-name": name ?? packageName(config.root),
-        // Vite would write an absent value as "undefined".
-        ...(port && { "data-port": String(port) }),
-        "data-project": config.root,
-        "data-inspect": inspect,
-      };
-      middlewares.use((request, response, next) => {
-        if (request.url !== src) return next();
-        records.add(String(request.headers.host ?? request.headers[":authority"]));
-        response.writeHead(200, { "content-type": "text/javascript; charset=utf-8", "cache-control": "no-cache" });
-        response.end(script);
-      });
+    configureServer: {
+      // A framework's own middleware must come after ours, which edits its answers.
+      order: "pre",
+      handler({ config, middlewares, httpServer, ws }) {
+        const records = hostRecords(config.root, config.logger);
+        httpServer?.once("close", records.clear);
+        const script = fs.readFileSync(new URL("./tabmux.js", import.meta.url), "utf8") + REMOVE_TAG;
+        attrs = {
+          src: path.posix.join(config.base, ADDRESS),
+          "data-name": name ?? packageName(config.root),
+          ...(port ? { "data-port": String(port) } : {}),
+          "data-project": config.root,
+          "data-inspect": String(inspect),
+        };
+        const tag = scriptTag(attrs);
+        let wasLoaded = false;
+        // Vite's client is a module, so it connects only after the script has run.
+        ws.on("connection", () => wasLoaded || config.logger.warnOnce(NOT_ADDED));
+        middlewares.use((request, response, next) => {
+          // Some frameworks have taken the base off by now.
+          if (!request.url?.endsWith(`/${ADDRESS}`)) {
+            addToPage(request, response, tag, ADDRESS);
+            return next();
+          }
+          wasLoaded = true;
+          records.add(String(request.headers.host ?? request.headers[":authority"]));
+          response.writeHead(200, { "content-type": "text/javascript; charset=utf-8", "cache-control": "no-cache" });
+          response.end(script);
+        });
+      },
     },
+    // Where this hook is called, Vite gives the tag the page's nonce, and the page need not pass the middleware.
     transformIndexHtml: {
       // What is prepended last comes first, and a classic script runs before any module.
       order: "post",

@@ -64,8 +64,8 @@ async function loadServed(url) {
  * @param {URL} source
  */
 function pathInProject({ protocol, pathname }) {
-  /** @type {HTMLScriptElement | null} */
-  const tag = document.querySelector("script[data-project]");
+  /** The Vite plugin takes its tag out of the document. @type {HTMLScriptElement | null} */
+  const tag = Reflect.get(globalThis, Symbol.for("tabmux.tag")) ?? document.querySelector("script[data-project]");
   const path = decodeURIComponent(pathname);
   const onDisk = protocol === "file:" ? path : /\/@fs(\/.*)/.exec(path)?.[1];
   const root = `${tag?.dataset.project?.replace(/^\/?/, "/")}/`;
