@@ -9,7 +9,7 @@ import { isOffline } from "./claude.mjs";
 import { ROOT, run } from "./harness.mjs";
 
 const PACKAGES = path.join(ROOT, "tests/frameworks/node_modules");
-const ENV = { NO_COLOR: "1", DO_NOT_TRACK: "1", NEXT_TELEMETRY_DISABLED: "1" };
+const ENV = { NO_COLOR: "1", DO_NOT_TRACK: "1", NEXT_TELEMETRY_DISABLED: "1", ASTRO_TELEMETRY_DISABLED: "1" };
 const PYTHON = { PYTHONPATH: path.join(PACKAGES, ".python"), PYTHONUNBUFFERED: "1" };
 export const DJANGO_ADMIN = { user: "admin", password: "correct-horse-7" };
 
@@ -18,8 +18,9 @@ export const frameworksMissing =
   (!fs.existsSync(PYTHON.PYTHONPATH) && "run tests/frameworks/install first") ||
   (!isOffline() && "it runs only where loopback is the only network");
 
-/** Bundlers refuse a link that leaves the project, so each app gets a copy. */
-const copyPackages = (app) => app.run("cp", "-a", PACKAGES, ".");
+/** Bundlers refuse a link that leaves the project, so each app gets a copy, of hard links where it can. */
+const copyPackages = (app) =>
+  app.run("cp", fs.statSync(app.folder).dev === fs.statSync(PACKAGES).dev ? "-al" : "-a", PACKAGES, ".");
 
 /** `create` fills the app's empty folder. `serve` is the dev server's command, which prints `ready` once it listens. */
 const FRAMEWORKS = {
@@ -31,6 +32,27 @@ const FRAMEWORKS = {
     },
     serve: (port) => ["npm", "run", "dev", "--", "--port", port],
     ready: "Ready in",
+  },
+  sveltekit: {
+    async create(app) {
+      const choices = ["--template", "minimal", "--no-types", "--no-add-ons", "--no-install"];
+      await app.run(path.join(PACKAGES, ".bin/sv"), "create", ".", ...choices);
+      await copyPackages(app);
+    },
+    serve: (port) => ["npm", "run", "dev", "--", "--port", port],
+    ready: "Local:",
+  },
+  astro: {
+    // Its own program downloads the starting app, so this is its manual set-up.
+    // Its build takes the top-level `cookie`, which package.json therefore pins to Astro's version and not SvelteKit's.
+    async create(app) {
+      const scripts = { dev: "astro dev", build: "astro build" };
+      app.write("package.json", JSON.stringify({ name: "astro-app", type: "module", scripts }));
+      app.write("src/pages/index.astro", "<html><head><title>Astro</title></head><body><h1>Astro</h1></body></html>");
+      await copyPackages(app);
+    },
+    serve: (port) => ["npm", "run", "dev", "--", "--port", port],
+    ready: "Local",
   },
   django: {
     env: { ...PYTHON, DJANGO_SUPERUSER_PASSWORD: DJANGO_ADMIN.password },
@@ -66,6 +88,10 @@ export async function createApp(world, name) {
   const app = {
     folder: options.cwd,
     run: async (program, ...args) => (await run(program, args, options)).stdout,
+    write(file, text) {
+      fs.mkdirSync(path.dirname(path.join(app.folder, file)), { recursive: true });
+      fs.writeFileSync(path.join(app.folder, file), text);
+    },
     async serve() {
       const port = await freePort();
       await runDevServer(world, serve(String(port)), { ...options, ready });
