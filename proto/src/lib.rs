@@ -21,6 +21,9 @@ pub const VERSION: &str = concat!("tabmux release ", env!("CARGO_PKG_VERSION"))
 /// In the state folder while brokers fail to start: how many have in a row, a newline, and why.
 pub const FAILED_STARTS: &str = "start.failed";
 
+/// All that an agent is told when it is woken. No text of a page or a comment may be added.
+pub const WAKE: &str = "The person has left a comment for you in the running app. Call the tabmux tool page_comments, do what it asks, and answer with page_reply.";
+
 /// Whether release `a` comes after release `b`, in the order of Semantic Versioning.
 pub fn is_newer(a: &str, b: &str) -> bool {
     /// Numbers go by their value, and come before words.

@@ -6,6 +6,7 @@ import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import test from "node:test";
+import { awaitReply, postComment } from "./comments.mjs";
 import { eventually, serveFromNoProject } from "./harness.mjs";
 import { SHOP, awaitStanding, choose, openShop, press } from "./shop.mjs";
 
@@ -164,4 +165,17 @@ test("nothing that a site logs while it is denied reaches an agent later", async
   const lines = await agent.call("page_console");
   assert.match(lines, /once allowed/);
   assert.doesNotMatch(lines, /while denied/);
+});
+
+test("a dev server's page takes comments through the extension, under any policy, until it is disconnected", async (t) => {
+  const world = await openShop(t);
+  const { agent, port } = await openProject(world, "one");
+  const popup = await connectDevServers(world);
+  const page = await world.visit(`http://one.localhost:${port}/`);
+  await postComment(page, "h1", "Too large");
+  assert.match(await agent.call("page_comments", {}), /Too large[^]*Home of one/);
+  await agent.call("page_reply", { id: 1, text: "It is smaller now." });
+  await awaitReply(page, "It is smaller now.");
+  await press(popup, "Disconnect my dev servers");
+  await page.locator("tabmux-comments").waitFor({ state: "detached" });
 });

@@ -7,7 +7,7 @@
 /** @import { Offer } from "./types.js" */
 
 /**
- * @typedef {{kind: "hello", inspects: boolean, isOver?: boolean}
+ * @typedef {{kind: "hello", inspects: boolean, isOver?: boolean, box?: string}
  *   | {kind: "record"}
  *   | {kind: "run", run: string, tool: string, args: Call["args"], client?: string}
  *   | {kind: "abort", run: string}} ToPage

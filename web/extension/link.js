@@ -11,7 +11,7 @@ import { readPairing } from "./upgrade.js";
 export const FROZEN_AFTER = 2000;
 
 /**
- * @param {{site: string, needsProject?: boolean, loaded?: number}} page
+ * @param {{site: string, needsProject?: boolean, loaded?: number, isBox?: boolean}} page
  * @param {LinkEvents} on
  * @param {(obstacle: Obstacle | undefined) => void} onObstacle
  * @returns {Link}

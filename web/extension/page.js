@@ -1,12 +1,14 @@
 // Runs in a connected site's own world, before its scripts: lists its tools, and runs them for relay.js.
 
 /** @import { CallContext, Tool } from "../script/api.js" */
+import { prepareComments } from "../script/comments/comments.js";
+import { placeQuery } from "../script/connection/link.js";
 import { startInspecting } from "../script/inspect/inspect.js";
 import { PRESENCE_EVENT, ownPresence } from "../script/connection/presence.js";
 import { eraseRecording, openRecording } from "../script/recording/recorder.js";
 import { watchPasswords } from "../script/reading/passwords.js";
 import { outcomeOf } from "../script/values/results.js";
-import { definitionOf } from "../script/util.js";
+import { definitionOf, isOnLoopback } from "../script/util.js";
 import { awaitToolsDue, collectWebMcp } from "../script/webmcp/webmcp.js";
 import { hear, say } from "./channel.js";
 import { controlEmbed } from "./embed.js";
@@ -21,6 +23,9 @@ function startPage() {
   let own = [];
   let [inspects, isDue, isConnected] = [false, false, false];
   const suspendEmbed = controlEmbed();
+  const showComments = isOnLoopback() ? prepareComments(placeQuery(undefined)) : undefined;
+  /** @type {string | undefined} */
+  let box;
   /** @type {Map<string, AbortController>} */
   const running = new Map();
 
@@ -33,12 +38,13 @@ function startPage() {
   function announce() {
     const presence = ownPresence();
     suspendEmbed(isConnected && own.length > 0 && presence !== "approved");
+    showComments?.(inspects && isDue ? box : undefined);
     say("tools", { tools: offered().map(definitionOf), presence, needsReload });
   }
 
   hear("record", startInspecting);
   hear("hello", (settings) => {
-    [inspects, isConnected] = [settings.inspects, !settings.isOver];
+    [inspects, isConnected, box] = [settings.inspects, !settings.isOver, settings.box];
     if (inspects) {
       openRecording(performance.now());
       startInspecting();

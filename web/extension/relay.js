@@ -89,7 +89,7 @@ function startRelay() {
     // A worker that was still starting has missed what was posted before this.
     described = "";
     post({ usedAt });
-    say("hello", settings);
+    say("hello", { ...settings, box: chrome.runtime.getURL("box.html") });
   }
 
   function connect() {

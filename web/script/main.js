@@ -1,8 +1,10 @@
 // What happens when the script loads. No other module does anything by being loaded.
 
 /** @import { Tabmux } from "./api.js" */
-import { linkTo } from "./connection/link.js";
+import { prepareComments } from "./comments/comments.js";
+import { linkTo, placeQuery } from "./connection/link.js";
 import { HUB_PORT } from "./connection/page.js";
+import { PRESENCE_EVENT, ownPresence } from "./connection/presence.js";
 import { firstCopy } from "./first-copy.js";
 
 /** A module has no `currentScript`, but its address is in its call stack. */
@@ -11,6 +13,13 @@ function ownTag() {
   const isOwn = (/** @type {HTMLScriptElement} */ { type, src }) =>
     type === "module" && src && stack.includes(`${src}:`);
   return document.currentScript ?? [...document.scripts].find(isOwn);
+}
+
+/** The box is the hub's, and so is asked for once that has let the page in. @param {number} port @param {string | undefined} project */
+function offerComments(port, project) {
+  const show = prepareComments(placeQuery(project));
+  const showIfLetIn = () => ownPresence() === "approved" && show(`http://127.0.0.1:${port}/box`);
+  addEventListener(PRESENCE_EVENT, showIfLetIn);
 }
 
 /**
@@ -30,6 +39,7 @@ export function main(isBundled) {
     const { name, port, project, inspect } = tag.dataset;
     const inspects = inspect !== undefined && inspect !== "false";
     copy.offerWebMcp({ name, port: port ? Number(port) : HUB_PORT, project, inspect: inspects });
+    if (inspects) offerComments(port ? Number(port) : HUB_PORT, project);
   }
   return copy.api;
 }

@@ -3,6 +3,7 @@
 //! Nothing here touches a file, a socket, a process or a clock. `docs/architecture.md` is the map.
 
 pub mod adapters;
+pub mod comments;
 pub mod delivery;
 pub mod engine;
 pub mod files;

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use crate::adapters::browser::TabSpec;
+use crate::comments::Wake;
 use crate::delivery::Delivery;
 use crate::files::{FileRequest, Readable};
 use crate::json::Private;
@@ -49,6 +50,7 @@ pub enum Output {
     Store(&'static str, Private<String>),
     /// Add to the end of a file that has been stored.
     Append(&'static str, Private<String>),
+    Wake(Wake),
     /// For the call log.
     CallEnded(CallRecord),
 }

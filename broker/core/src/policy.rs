@@ -27,6 +27,8 @@ pub struct Policy {
     pub rules: Vec<Rule>,
     /// Set while the config has rules and can't be read, so that `rules` may lack what was meant.
     pub unread_rules: Option<String>,
+    /// No page gets a box for comments.
+    pub hides_comments: bool,
     /// No session makes a change.
     pub is_paused: bool,
 }

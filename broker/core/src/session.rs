@@ -8,6 +8,7 @@ use bytes::Bytes;
 use tabmux_proto::frame::{Frame, Seq};
 use tabmux_proto::greeting::SessionHello;
 
+use crate::comments::AgentProcess;
 use crate::files::Readable;
 use crate::intake::Intake;
 use crate::json;
@@ -28,6 +29,8 @@ pub struct Link {
     /// The folder whose project is being looked up.
     pub locating: Option<String>,
     pub conversation: Conversation,
+    /// Never known of another machine's.
+    pub agent: Option<AgentProcess>,
     /// Frames that have arrived and must wait.
     pub inbox: VecDeque<Bytes>,
     /// The number of the line that arrived last.

@@ -30,6 +30,7 @@ use crate::outbox::Outbox;
 use crate::ports::Ports;
 use crate::{
     addresses, browser, files, jobs, open_files, process, projects, resting, results, store, turns,
+    wake,
 };
 
 /// How many of one tab's file requests are worked on at once.
@@ -45,6 +46,7 @@ pub struct Broker {
     pub managed: bool,
     pub ports: RefCell<Ports>,
     pub call_log: RefCell<CallLog>,
+    pub hooks: wake::Hooks,
     /// The sessions that had not connected again when this was last looked into.
     pub resting: RefCell<Vec<SessionStatus>>,
     /// Held by each task that should finish before the process exits.
@@ -100,6 +102,7 @@ impl Broker {
                     sockets: HashMap::new(),
                 }
                 .into(),
+                hooks: wake::Hooks::default(),
                 unfinished: Rc::default(),
                 departing: Notify::new(),
                 alarm: Duration::MAX.into(),
@@ -341,6 +344,7 @@ impl Broker {
             }
             Output::Store(name, Private(json)) => self.store(name, json),
             Output::Append(name, Private(json)) => self.write(name, json, store::append),
+            Output::Wake(way) => wake::carry_out(self, way),
             Output::CallEnded(record) => self.call_log.borrow_mut().add(record, now.wall),
         }
     }

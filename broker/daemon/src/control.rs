@@ -37,6 +37,10 @@ pub enum Command {
     ReloadPause,
     /// From `tabmux attach`, for as long as it keeps this connection. It gets no answer.
     Attach(Machine),
+    /// From the hook with this pid. It is answered with whether to wake its agent. Running hooks depend on this.
+    AwaitComment {
+        pid: u32,
+    },
     Leave {
         stopped: bool,
     },

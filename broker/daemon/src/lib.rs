@@ -32,6 +32,7 @@ pub mod servers;
 pub mod silence;
 pub mod store;
 mod turns;
+mod wake;
 pub mod web;
 pub mod wire;
 

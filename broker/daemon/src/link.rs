@@ -21,7 +21,7 @@ use crate::broker::Broker;
 use crate::control::Command;
 use crate::web::status_page;
 use crate::wire::{Peer, Reader, admit, read_body, read_bytes, read_length, write_note};
-use crate::{follow, open_files, turns};
+use crate::{follow, open_files, turns, wake};
 
 /// How many bytes of frames are read together, so that a call is seen with its cancel. A socket holds less.
 const LOOK_AHEAD: usize = 1 << 20;
@@ -147,6 +147,10 @@ async fn serve_command(broker: &Rc<Broker>, welcome: Admission, peer: Peer) -> i
             broker.feed(Input::Machine(name, None));
             return Ok(());
         }
+        if let Some(Command::AwaitComment { pid }) = command {
+            let is_woken = wake::await_comment(broker, pid, reader.fill_buf()).await;
+            return write_note(&mut writer, &Ok::<_, ()>(is_woken)).await;
+        }
         let grew = broker.call_log.borrow().grew.clone();
         if matches!(command, Some(Command::Log { after, wait: true }) if broker.call_log.borrow().since(after).next().is_none())
         {
@@ -175,7 +179,7 @@ async fn obey(broker: &Rc<Broker>, command: Option<Command>) -> Result<Box<RawVa
         Command::ReloadOrigins => broker.reload_policy().await?,
         // A broken config does not keep it from holding.
         Command::ReloadPause => _ = broker.reload_policy().await,
-        Command::Attach(_) => {}
+        Command::Attach(_) | Command::AwaitComment { .. } => {}
         Command::Leave { stopped } => broker.depart(stopped),
     }
     Ok(json::raw(&()))

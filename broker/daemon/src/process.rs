@@ -113,6 +113,24 @@ pub fn agent(shim: u32) -> Option<(u32, String)> {
     Some((agent.pid, folder))
 }
 
+/// The path of a process's program, and its values of these variables.
+pub fn program_and_variables(pid: u32, names: &[&str]) -> Option<(PathBuf, Vec<(String, String)>)> {
+    let fields = ProcessRefreshKind::nothing().with_exe(UpdateKind::Always);
+    let mut system = System::new().ok()?;
+    let process = find(
+        &mut system,
+        Pid::from_u32(pid),
+        fields.with_environ(UpdateKind::Always),
+    )?;
+    let variables = process
+        .environ()
+        .iter()
+        .filter_map(|it| it.to_str()?.split_once('='));
+    let wanted = variables.filter(|(name, _)| names.contains(name));
+    let wanted = wanted.map(|(name, value)| (name.to_owned(), value.to_owned()));
+    Some((process.exe()?.to_owned(), wanted.collect()))
+}
+
 /// The folder that a process is in, unless that can't be read or has been deleted.
 pub fn working_directory(pid: u32) -> Option<String> {
     os::quick_working_directory(pid).unwrap_or_else(|| {

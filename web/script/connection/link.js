@@ -13,6 +13,9 @@ const ASK_AGAIN = { atLeast: 2000, atMost: 15_000 };
 const LOADED = Math.ceil(performance.timeOrigin + performance.now());
 const isSafariOnHttps = () => location.protocol === "https:" && navigator.vendor.startsWith("Apple");
 
+/** What a page says of where it comes from. @param {string | undefined} project */
+export const placeQuery = (project) => `loaded=${LOADED}${project ? `&project=${encodeURIComponent(project)}` : ""}`;
+
 /**
  * Ends early when the person comes back to the page, as they do once they have approved it.
  * @param {number} waited How long the page has been waiting.
@@ -78,10 +81,7 @@ export const linkTo = (port, statedProject, on) => {
     if (disposition === "enforce" && blockedURI.includes(`//${host}`)) blocked.add(blockedURI.split(":")[0]);
   };
 
-  const query = () => {
-    const project = statedProject();
-    return `?loaded=${LOADED}${project ? `&project=${encodeURIComponent(project)}` : ""}`;
-  };
+  const query = () => `?${placeQuery(statedProject())}`;
 
   /** Resolves, when the socket has closed, to whether it was ever greeted. @returns {Promise<boolean>} */
   const converse = () =>

@@ -7,7 +7,7 @@ import { hasContent, isControl, partsIn } from "./tree.js";
 import { layoutParent, showsIn, windowArea } from "./visible.js";
 
 const DEV_TOOLBARS =
-  "nextjs-portal, astro-dev-toolbar, vercel-live-feedback, #nuxt-devtools-container, #__vue-devtools-container__, " +
+  "tabmux-comments, nextjs-portal, astro-dev-toolbar, vercel-live-feedback, #nuxt-devtools-container, #__vue-devtools-container__, " +
   ".tsqd-parent-container, .TanStackRouterDevtools, #djDebug, #djDebugRoot, .sf-toolbar, .phpdebugbar";
 
 /** @param {Part} part */

@@ -56,7 +56,7 @@ function likeliestFor(controls, text) {
 }
 
 /** @param {Document | ShadowRoot} root @param {string} selector @returns {Element[]} */
-function selectThroughRoots(root, selector) {
+export function selectThroughRoots(root, selector) {
   const inner = [...root.querySelectorAll("*")].flatMap(
     (each) => each.shadowRoot ?? Reflect.get(each, "contentDocument") ?? [],
   );

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::browser::TabSpec;
 use super::request::PageRequest;
 use super::state::{Peer, Socket, State};
+use crate::comments::Comments;
 use crate::files::{self, FileRequest};
 use crate::json::{self, Private};
 use crate::model::{
@@ -43,6 +44,16 @@ impl State {
 impl Context<'_> {
     pub fn router(&self) -> &Router {
         &self.state.router
+    }
+
+    pub fn comments(&self) -> &Comments {
+        &self.state.comments
+    }
+
+    /// The engine acts on what was changed at its next tick.
+    pub fn comments_mut(&mut self) -> &mut Comments {
+        self.state.comments.touch(self.now.elapsed);
+        &mut self.state.comments
     }
 
     /// A socket that is open.

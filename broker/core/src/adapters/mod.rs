@@ -7,6 +7,7 @@ mod activity;
 mod adapter;
 pub mod browser;
 pub mod cellucid;
+pub mod comment_box;
 mod context;
 pub mod hub;
 mod loads;
@@ -37,6 +38,7 @@ pub const NAMED_KINDS: [&str; 2] = [rawgrid::KIND, cellucid::KIND];
 pub struct Adapters {
     pub rawgrid: rawgrid::Rawgrid,
     hub: hub::Hub,
+    boxes: comment_box::CommentBoxes,
     relay: relay::Relay,
     pub cellucid: cellucid::Cellucid,
     pub browser: browser::Browser,
@@ -64,6 +66,7 @@ impl Adapters {
         Self {
             rawgrid: rawgrid::Rawgrid::new(session_ports, stored),
             hub: hub::Hub,
+            boxes: comment_box::CommentBoxes,
             relay: relay::Relay::new(stored, pid),
             cellucid: cellucid::Cellucid::new(user_home),
             browser: browser::Browser::default(),
@@ -83,6 +86,7 @@ impl Adapters {
         match kind {
             rawgrid::KIND => Some(&mut self.rawgrid),
             hub::KIND => Some(&mut self.hub),
+            comment_box::KIND => Some(&mut self.boxes),
             relay::KIND => Some(&mut self.relay),
             _ => None,
         }

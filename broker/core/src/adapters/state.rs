@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 
 use super::activity::{Activity, Mark};
 use super::loads::Loads;
+use crate::comments::Comments;
 use crate::json;
 use crate::model::{ATTACHED, Now, Origin, ProviderId, Served, SessionId, SocketId, WorkingTree};
 use crate::output::Output;
@@ -18,6 +19,7 @@ pub struct State {
     /// The computer whose broker this one stands in for, while their link is down.
     pub absent_computer: Option<String>,
     pub router: Router,
+    pub comments: Comments,
     pub sockets: BTreeMap<SocketId, Socket>,
     pub outputs: VecDeque<Output>,
     /// By their roots.
@@ -71,6 +73,7 @@ impl State {
             now: Now::default(),
             absent_computer: json::stored(stored, ATTACHED),
             router,
+            comments: Comments::new(stored),
             sockets: BTreeMap::new(),
             outputs: VecDeque::new(),
             trees: HashMap::new(),

@@ -92,7 +92,11 @@ impl Engine {
                 let Some(session) = self.state.router.session(id.session) else {
                     return;
                 };
-                let delivery = delivery(session, &caller.reply, result.clone());
+                let result = match self.state.comments.take_mention(id.session) {
+                    true => result.with_note(tabmux_proto::WAKE),
+                    false => result.clone(),
+                };
+                let delivery = delivery(session, &caller.reply, result);
                 let Some(answer) = delivery.quick_answer() else {
                     self.state
                         .outputs
@@ -160,7 +164,10 @@ impl Engine {
             .then(|| cellucid.builtin());
         let is_fixed = self.state.router[id].link.hello.flags.fixed_tools;
         let private = builtins::private_tools(&self.state, &self.adapters, id).iter();
-        let private = private.filter(|_| !is_fixed).cloned();
+        let session = &self.state.router[id];
+        let is_in_project = session.project().is_some() && session.scope.only.is_empty();
+        let for_comments = self.comment_tools.iter().filter(|_| is_in_project);
+        let private = private.chain(for_comments).filter(|_| !is_fixed).cloned();
         let builtins = self
             .builtins
             .iter()

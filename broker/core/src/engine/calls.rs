@@ -8,7 +8,7 @@ use crate::model::{CallId, SessionId};
 use crate::router::{Answer, Cause, Event, Failure, Request};
 use crate::session::Caller;
 use crate::tool::ToolResult;
-use crate::{sentences, text};
+use crate::{comments, sentences, text};
 
 impl Engine {
     pub(super) fn start_call(
@@ -46,7 +46,9 @@ impl Engine {
     ) {
         let (session, reserved) = (id.session, &self.state.router.settings().reserved);
         let is_unnamed = request.client.is_none();
-        if is_unnamed && reserved.iter().any(|name| **name == *request.tool) {
+        if is_unnamed && [comments::READ, comments::REPLY].contains(&&*request.tool) {
+            self.run_comment_tool(id, &request, caller);
+        } else if is_unnamed && reserved.iter().any(|name| **name == *request.tool) {
             if self.builtins.iter().any(|tool| *tool.name == *request.tool) {
                 self.note_call_for_claimant(session);
                 self.take_effects();

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::adapters::rawgrid::Loan;
+use crate::comments::AgentProcess;
 use crate::json;
 use crate::mcp::Memory;
 use crate::model::host::Host;
@@ -21,6 +22,7 @@ pub struct Checkpoint {
     pub routing: Option<Saved>,
     pub loan: Loan,
     pub host: Option<Host>,
+    pub agent: Option<AgentProcess>,
     pub last_call: Option<Duration>,
     pub location: Option<Location>,
     /// When each call under way began, since the Unix epoch.

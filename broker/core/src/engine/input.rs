@@ -58,6 +58,10 @@ pub enum Input {
     PortBusy(u16),
     /// What became of an [`Output::Prepare`](crate::output::Output::Prepare).
     Prepared(CallId, Private<Prepared>),
+    /// The hook of the agent with this pid has begun to wait, or has gone.
+    Hook(u32, bool),
+    /// `codex queue` did not take a message for this session.
+    WakeFailed(SessionId),
     /// The person has decided something.
     Policy(Policy),
     /// `tabmux attach` has begun to run for the machine of this name, or has ended.

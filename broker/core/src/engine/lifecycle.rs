@@ -189,6 +189,7 @@ impl Engine {
             self.tell(Event::Stop);
         }
         self.cache.save(&mut self.state);
+        self.state.outputs.extend(self.state.comments.save());
         for socket in self.state.sockets.keys().copied().collect::<Vec<_>>() {
             self.state.lend().disown(socket);
             self.state.lend().close_socket(socket, Leaving::Dropped);
@@ -204,5 +205,6 @@ impl Engine {
             by: by.min(earlier.by),
         });
         self.state.tell(Event::Drain);
+        self.review_comments();
     }
 }

@@ -9,6 +9,7 @@ mod builtins;
 mod cache;
 mod calls;
 mod checkpoint;
+mod comments;
 mod consent;
 mod inbox;
 mod input;
@@ -66,6 +67,8 @@ pub struct Engine {
     renderer: Renderer,
     /// The built-in tools that every session lists.
     builtins: Vec<Rc<Tool>>,
+    /// Those that a session in a project lists.
+    comment_tools: Vec<Rc<Tool>>,
     /// Sessions that may have something to send.
     touched: Vec<SessionId>,
     /// Sessions whose lines wait for their project, or for an adapter's search.
@@ -84,9 +87,10 @@ impl Engine {
             setup.pid,
             setup.user_home,
         );
-        let builtins = builtin::general();
+        let (builtins, comment_tools) = (builtin::general(), crate::comments::definitions());
         let all_builtins = builtins
             .iter()
+            .chain(&comment_tools)
             .cloned()
             .chain([adapters.cellucid.builtin()]);
         let settings = Settings {
@@ -106,6 +110,7 @@ impl Engine {
             cache: Cache::default(),
             renderer: Renderer::default(),
             builtins,
+            comment_tools,
             touched: Vec::new(),
             searching: BTreeSet::new(),
             last_closed: Duration::ZERO,
@@ -193,7 +198,15 @@ impl Engine {
             Input::LookUpBegan => state.tell(Event::Expect(Sign::LookUpBegan)),
             Input::LookUpEnded => state.tell(Event::Expect(Sign::LookUpEnded)),
             Input::Prepared(call, Private(prepared)) => self.take_prepared(call, prepared),
-            Input::Policy(policy) => self.tabs.set_policy(state, policy),
+            Input::Hook(pid, is_waiting) => self.set_hook(pid, is_waiting),
+            Input::WakeFailed(id) => {
+                state.with_link(id, |link| link.agent = None);
+                self.touch_comments();
+            }
+            Input::Policy(policy) => {
+                self.tabs.set_policy(state, policy);
+                self.touch_comments();
+            }
             Input::Machine(name, machine) => state.tell(Event::Machine(name, machine)),
             Input::Interrupt(call) => state.tell(Event::Fail(call, Cause::Interrupted)),
             Input::Withdraw(id, Approval { tab, tool }) => {
@@ -243,12 +256,16 @@ impl Engine {
             .filter_map(|adapter| adapter.deadline());
         adapters
             .chain(self.state.router.deadline())
+            .chain(self.state.comments.deadline())
             .chain(self.cache.deadline())
             .chain(self.state.behind.first().map(|_| Duration::ZERO))
             .min()
     }
 
     fn finish_input(&mut self) {
+        if (self.state.comments.deadline()).is_some_and(|due| due <= self.state.now.elapsed) {
+            self.review_comments();
+        }
         self.take_effects();
         for id in std::mem::take(&mut self.searching) {
             self.read_inbox(id);
@@ -278,6 +295,7 @@ impl Engine {
 
     /// Tells the pages that may see the session.
     fn session_changed(&mut self, id: SessionId) {
+        self.touch_comments();
         self.adapters.rawgrid.review(&mut self.state.lend(), id);
         self.tabs.session_changed(&mut self.state, id);
     }
@@ -339,7 +357,11 @@ impl Engine {
             }
             Effect::Announce(id) => self.announce(id),
             Effect::Changed(id) => self.session_changed(id),
-            Effect::Save(id) => self.save(id),
+            Effect::Save(id) => {
+                // It may work in another tab now.
+                self.touch_comments();
+                self.save(id)
+            }
             Effect::CalledClaimant(id) => self.note_call_for_claimant(id),
             Effect::ClaimantNeeded(id) => self.adapters.rawgrid.review(cx, id),
             Effect::Learned => self.cache.mark_stale(),

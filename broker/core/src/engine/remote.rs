@@ -33,6 +33,7 @@ pub fn confine_hello(hello: &mut SessionHello, machine: &Machine, now: Duration)
 /// Leaves of a checkpoint only what the session could have said or chosen anyway.
 pub fn confine_checkpoint(past: Checkpoint, now: Duration) -> Checkpoint {
     Checkpoint {
+        agent: None,
         mcp: past.mcp.bounded(),
         routing: past.routing.map(Saved::without_grants).map(Saved::bounded),
         loan: Default::default(),

@@ -9,6 +9,7 @@ use super::checkpoint::Checkpoint;
 use super::{projects, remote};
 use crate::adapters::rawgrid::Loan;
 use crate::adapters::{Adapters, NAMED_KINDS, State};
+use crate::comments::AgentProcess;
 use crate::json::{self, Private};
 use crate::mcp::{Agent, Conversation};
 use crate::model::host::{self, Host, Process};
@@ -80,6 +81,7 @@ pub fn open(
         hello,
         conversation: Conversation::resume(past.mcp),
         began: past.began,
+        agent: past.agent.filter(|_| !id.is_remote()),
         checkpoint_is_stale: true,
         restored_bytes: checkpoint.len(),
         ..Link::default()
@@ -146,6 +148,7 @@ pub fn classify(state: &mut State, id: SessionId, ancestors: &[Process]) {
         return;
     };
     set_host(state, id, host::of_session(&link.hello, ancestors));
+    state.with_link(id, |link| link.agent = AgentProcess::among(ancestors));
 }
 
 pub fn set_host(state: &mut State, id: SessionId, host: Host) {
@@ -201,6 +204,7 @@ fn checkpoint(state: &State, loan: Loan, id: SessionId) -> Checkpoint {
         routing,
         loan,
         host: session.host.clone(),
+        agent: session.link.agent.clone(),
         last_call: session.last_call,
         location: session.scope.location.clone(),
         began: callers

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 
 use crate::adapters::{
     Adapters, Message, ON_SESSION_PORTS, PageRequest, Protocol, Purpose, State, Verdict,
+    comment_box,
 };
 use crate::model::{Origin, Server, SessionId, SocketId};
 use crate::policy::Policy;
@@ -202,10 +203,10 @@ impl Tabs {
             .filter(|(_, asked)| is_open(asked))
             .map(|(origin, asked)| (origin, asked.is_dev_server));
         // These were let in for an earlier load of their origin.
-        let unplaced = state
-            .sockets
-            .values()
-            .filter(|socket| !socket.served.may_be_dev_server() && socket.kind != ON_SESSION_PORTS);
+        let unplaced = state.sockets.values().filter(|socket| {
+            !socket.served.may_be_dev_server()
+                && ![ON_SESSION_PORTS, comment_box::KIND].contains(&socket.kind)
+        });
         let unplaced = unplaced
             .filter(|socket| {
                 !socket.is_extension && state.router.policy().may_trust(&socket.origin)

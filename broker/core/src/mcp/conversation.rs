@@ -71,12 +71,15 @@ pub struct Memory {
     pub(super) listed: Option<(Revision, String)>,
     /// The ids of our elicitations that are open.
     pub(super) questions: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) thread: Option<String>,
 }
 
 impl Memory {
     /// Within the limits that an agent is held to, for a checkpoint that may be forged.
     pub fn bounded(mut self) -> Self {
         self.agent = self.agent.map(Agent::labelled);
+        self.thread = None;
         self.listens.truncate(MAX_LISTENS);
         self.questions.truncate(MAX_CALLS);
         self
@@ -148,6 +151,14 @@ impl Conversation {
 
     pub fn agent(&self) -> Option<&Agent> {
         self.memory.agent.as_ref()
+    }
+
+    /// The thread that its latest call was made in, if its agent is Codex.
+    pub fn codex_thread(&self) -> Option<&str> {
+        let is_codex = self
+            .agent()
+            .is_some_and(|agent| agent.name.starts_with("codex"));
+        self.memory.thread.as_deref().filter(|_| is_codex)
     }
 
     pub fn memory(&self) -> &Memory {

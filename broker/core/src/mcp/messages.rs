@@ -51,6 +51,9 @@ pub struct Meta<'a> {
     pub client_info: Option<&'a RawValue>,
     #[serde(rename = "progressToken")]
     pub progress_token: Option<&'a RawValue>,
+    /// From Codex.
+    #[serde(rename = "threadId")]
+    pub thread: Option<&'a RawValue>,
 }
 
 /// What an agent says of itself.

@@ -43,6 +43,7 @@ impl Conversation {
             .or(self.memory.handshake)
             .unwrap_or_default();
         self.meet(meta.client_info.and_then(json::parse));
+        self.note_thread(meta.thread.and_then(json::parse));
         // Progress must rise, and what an earlier broker sent for this request is not known.
         let progress_token = meta
             .progress_token
@@ -114,6 +115,22 @@ impl Conversation {
         };
         if self.agent() != Some(&agent) {
             self.memory.agent = Some(agent);
+            self.memory_changed = true;
+            self.actions.push(Action::Introduced);
+        }
+    }
+
+    /// It becomes an argument of a program, and so must not read as a flag.
+    fn note_thread(&mut self, thread: Option<String>) {
+        let is_id = |it: &String| {
+            it.len() <= 64
+                && !it.starts_with('-')
+                && it.chars().all(|c| c == '-' || c.is_ascii_alphanumeric())
+        };
+        if let Some(thread) = thread.filter(is_id)
+            && self.memory.thread.as_ref() != Some(&thread)
+        {
+            self.memory.thread = Some(thread);
             self.memory_changed = true;
             self.actions.push(Action::Introduced);
         }

@@ -26,7 +26,7 @@ pub(crate) const LOCK: &str = "config.lock";
 pub const FOR_DEFAULTS: &str =
     "For the defaults, save it with only a comment, such as `# defaults`.";
 const KEYS: &str = "allowed_origins, allow_dev_servers, denied_origins, rawgrid_origins, session_ports, hub_port, relay_ports, \
-                    call_timeout_s, reconnect_grace_s, idle_exit_s, heartbeat_s, browser, browser_idle_s and rules";
+                    call_timeout_s, reconnect_grace_s, idle_exit_s, heartbeat_s, browser, browser_idle_s, comments and rules";
 const RAWGRID_SITE: &str = "https://fanoflix.github.io";
 /// md builder's own dev server has these, and so has every other Vite project.
 const RAWGRID_DEV_SERVER: [&str; 2] = ["http://localhost:5173", "http://127.0.0.1:5173"];
@@ -128,6 +128,10 @@ impl Config {
             }
             "allow_dev_servers" => match item.as_bool() {
                 Some(allows) => self.policy.allows_dev_servers = allows,
+                None => return fault("expected true or false, without quotes"),
+            },
+            "comments" => match item.as_bool() {
+                Some(is_on) => self.policy.hides_comments = !is_on,
                 None => return fault("expected true or false, without quotes"),
             },
             "rules" => self.policy.rules = rules::read(item)?,

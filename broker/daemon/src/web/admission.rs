@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use hyper::upgrade::OnUpgrade;
 use serde_json::json;
-use tabmux_core::adapters::{PageRequest, Purpose, hub};
+use tabmux_core::adapters::{PageRequest, Purpose, comment_box, hub};
 use tabmux_core::engine::{Admission, Input};
 use tabmux_core::json::Private;
 use tabmux_core::model::evidence::Evidence;
@@ -24,6 +24,7 @@ use crate::outbox::Outbox;
 use crate::servers;
 
 pub const EXTENSION_PATH: &str = "/extension";
+pub const BOX_PATH: &str = "/comments";
 const FRESH_ENOUGH: Duration = Duration::from_secs(10);
 
 pub fn next_socket() -> SocketId {
@@ -74,7 +75,11 @@ async fn serve_extension(
     let (served, under_way) = look_up(&broker, &origin, query.as_deref(), true).await;
     let has_no_project = proof.needs_project && !served.may_be_dev_server();
     let request = PageRequest {
-        kind: hub::KIND,
+        kind: if proof.is_box {
+            comment_box::KIND
+        } else {
+            hub::KIND
+        },
         port,
         served,
         origin: origin.clone(),
@@ -109,6 +114,11 @@ async fn serve_extension(
         .ok()
 }
 
+pub fn in_query(query: Option<&str>, name: &str) -> Option<String> {
+    let mut query = form_urlencoded::parse(query?.as_bytes());
+    Some(query.find(|(key, _)| key == name)?.1.into_owned())
+}
+
 /// Finds where a page comes from. The core counts the look-up as under way until the second value
 /// is dropped, which must be after the page has been admitted.
 pub async fn look_up(
@@ -122,10 +132,7 @@ pub async fn look_up(
     let port = origin
         .loopback_port()
         .filter(|&port| Some(port) != own_port);
-    let said = |name: &str| {
-        let mut query = form_urlencoded::parse(query?.as_bytes());
-        Some(query.find(|(key, _)| key == name)?.1.into_owned())
-    };
+    let said = |name| in_query(query, name);
     let stated = said("project").filter(|_| is_named || port.is_some());
     let loaded = said("loaded").and_then(|time| time.parse().ok());
     if !is_socket && is_named || port.is_none() && stated.is_none() {

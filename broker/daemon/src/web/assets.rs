@@ -17,6 +17,15 @@ const PRIVATE: &[(&str, &str)] = &[
     ("cross-origin-opener-policy", "same-origin"),
     ("cross-origin-resource-policy", "same-origin"),
 ];
+/// Any page may frame the comment box. It shows that page's own project's, and nothing can be read out of it.
+const FRAMED: &[(&str, &str)] = &[
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self' ws://127.0.0.1:*; base-uri 'none'",
+    ),
+    ("cross-origin-embedder-policy", "require-corp"),
+    ("cross-origin-resource-policy", "cross-origin"),
+];
 const PUBLIC: &[(&str, &str)] = &[
     ("access-control-allow-origin", "*"),
     ("cross-origin-resource-policy", "cross-origin"),
@@ -26,6 +35,15 @@ const PUBLIC: &[(&str, &str)] = &[
 pub fn find(path: &str, port: u16) -> Option<Response> {
     let file = match path {
         "/tabmux.js" => return Some(page_script(port)),
+        "/box" => return Some(typed(HTML, bundle::file("/box/box.html")?.into(), FRAMED)),
+        "/box.js" => {
+            return Some(typed(
+                SCRIPT,
+                bundle::join("/box/at-hub.js").into(),
+                PRIVATE,
+            ));
+        }
+        "/box.css" => return Some(typed(STYLE, box_style().into(), PRIVATE)),
         "/demo" => "/demo/demo.html",
         "/status" => "/status/status.html",
         file => file,
@@ -38,6 +56,14 @@ pub fn find(path: &str, port: u16) -> Option<Response> {
         _ => return None,
     };
     Some(typed(content_type, text.into(), PRIVATE))
+}
+
+pub fn box_style() -> String {
+    String::from_iter(
+        ["/pages.css", "/box/box.css"]
+            .into_iter()
+            .flat_map(bundle::file),
+    )
 }
 
 /// The served copy connects to the hub that served it.

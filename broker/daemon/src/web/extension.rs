@@ -10,7 +10,7 @@ use tabmux_core::{json, text};
 use tabmux_proto::home::Home;
 use tokio::sync::watch;
 
-use super::bundle;
+use super::{assets, bundle};
 use crate::blocking::blocking;
 use crate::store;
 
@@ -123,10 +123,8 @@ pub(crate) fn refresh(home: &Home, port: u16) {
 /// The pairing is last, so that a reload never finds half a build.
 fn files(secret: &str, port: u16) -> Vec<(&'static str, Vec<u8>)> {
     let file = |path: &str| bundle::file(path).unwrap_or_default();
-    let script = |name| {
-        let body = bundle::join(&format!("/extension/{name}"));
-        (name, format!("(() => {{\n{body}}})();\n"))
-    };
+    let joined = |entry: &str| format!("(() => {{\n{}}})();\n", bundle::join(entry));
+    let script = |name| (name, joined(&format!("/extension/{name}")));
     let scripts = ["page.js", "record.js", "relay.js", "worker.js", "popup.js"].map(script);
     // A manifest's version is only numbers.
     let (version, _) = tabmux_proto::VERSION
@@ -137,6 +135,9 @@ fn files(secret: &str, port: u16) -> Vec<(&'static str, Vec<u8>)> {
             "manifest.json",
             file("/extension/manifest.json").replace("0.0.0", version),
         ),
+        ("box.html", file("/box/box.html").to_owned()),
+        ("box.css", assets::box_style()),
+        ("box.js", joined("/box/in-extension.js")),
         ("popup.html", file("/extension/popup.html").to_owned()),
         (
             "popup.css",

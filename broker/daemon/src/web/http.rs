@@ -14,7 +14,7 @@ use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, StatusCode};
 use hyper_util::rt::TokioIo;
-use tabmux_core::adapters::{ON_SESSION_PORTS, PageRequest, Purpose, hub};
+use tabmux_core::adapters::{ON_SESSION_PORTS, PageRequest, Purpose, comment_box, hub};
 use tabmux_core::engine::Admission;
 use tabmux_core::json::Private;
 use tabmux_core::model::{Origin, Served};
@@ -147,6 +147,17 @@ async fn respond(
         return Some(response);
     }
 
+    // The box is in a frame of ours, and says which site's page is around it.
+    let (kind, origin) = match path == admission::BOX_PATH && kind == hub::KIND {
+        true if origin.as_str() == format!("http://127.0.0.1:{seen_as}") && seen_as == port => (
+            comment_box::KIND,
+            admission::in_query(request.uri().query(), "site")?
+                .parse()
+                .ok()?,
+        ),
+        true => return None,
+        false => (kind, origin),
+    };
     let (id, outbox) = (admission::next_socket(), Rc::default());
     let purpose = match handshake {
         Some(_) => Purpose::Socket(id, Private(subprotocols(&request))),

@@ -45,6 +45,9 @@ pub struct Proof {
     /// With `site`: it is to be let in only as a dev server's.
     #[serde(default)]
     pub needs_project: bool,
+    /// With `site`: the socket is that page's comment box's.
+    #[serde(default)]
+    pub is_box: bool,
     /// When the site's page was loaded, in Unix milliseconds.
     pub loaded: Option<u64>,
     /// From the extension, in place of `site`: what the person has decided on dev servers.

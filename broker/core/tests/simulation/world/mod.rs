@@ -384,6 +384,7 @@ impl World {
             Output::Prepare(..)
             | Output::ReadFile(..)
             | Output::OpenPrivateTab(_)
+            | Output::Wake(_)
             | Output::HangUp(_) => {
                 panic!("nothing asked for {output:?}")
             }
