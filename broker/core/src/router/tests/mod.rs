@@ -3,6 +3,7 @@
 
 mod calls;
 mod lists;
+mod private;
 mod projects;
 mod targets;
 
