@@ -12,6 +12,7 @@ const HELP: &str = include_str!("help.txt");
 pub enum Invocation {
     Session(Flags),
     Keeper(Viewer),
+    Wake,
     Print(String),
 }
 
@@ -70,6 +71,7 @@ pub fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Invocation, St
             "--web-cache-dir" => passed.extend([flag.to_owned(), path(&value()?)]),
             "--cli" => flags.cli = true,
             KEEPER_FLAG => is_keeper = true,
+            "--wake" => return Ok(Invocation::Wake),
             "-h" | "--help" => return Ok(Invocation::Print(HELP.trim_end().to_owned())),
             "-V" | "--version" => {
                 return Ok(Invocation::Print(format!(

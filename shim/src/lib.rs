@@ -8,6 +8,7 @@ mod forward;
 mod ledger;
 mod stdio;
 mod viewer;
+mod wake;
 
 #[cfg_attr(unix, path = "os/unix.rs")]
 #[cfg_attr(windows, path = "os/windows.rs")]
@@ -36,6 +37,7 @@ pub fn main() -> ExitCode {
             viewer::keep(&viewer);
             ExitCode::SUCCESS
         }
+        Ok(Invocation::Wake) => wake::run(),
         Ok(Invocation::Session(flags)) => {
             let Err(error) = run(flags);
             give_up(error)

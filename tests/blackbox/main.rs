@@ -42,6 +42,8 @@ mod upgrades;
 mod viewers;
 mod viewers_asking;
 mod viewers_finding;
+#[cfg(unix)]
+mod wake_hook;
 mod wrong_tab;
 
 use schema::check as check_message;

@@ -1,5 +1,7 @@
 //! `tabmux setup`.
 
+use std::path::Path;
+
 use anyhow::{Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::Value;
@@ -7,8 +9,9 @@ use tabmux_proto::home::Home;
 
 use super::print::say;
 use crate::programs;
-use crate::registration::{AGENTS, Agent, CURSOR, NAME, shim_of};
+use crate::registration::{AGENTS, Agent, CURSOR, NAME, hook, shim_of};
 
+const HOOK: &str = "hook that wakes an idle session for a comment";
 const NEXT: &str = "
 Start a new agent session, as those that are open don't get it. Then connect a page:
 
@@ -50,7 +53,7 @@ pub fn run(home: &Home, mut agents: Vec<&Agent>, remove: bool, dry_run: bool) ->
             CURSOR.snippet(home, None)?
         );
     }
-    let mut failures = 0;
+    let (mut failures, mut are_hooks_done) = (0, true);
     for agent in &agents {
         let file = (agent.file)().display().to_string();
         let mut old = None;
@@ -58,6 +61,7 @@ pub fn run(home: &Home, mut agents: Vec<&Agent>, remove: bool, dry_run: bool) ->
             old = servers.remove(NAME);
             set_up(home, agent, old.as_ref(), remove, dry_run)
         });
+        let hooks = agent.hooks.filter(|_| remove || outcome.is_ok());
         let said = match outcome {
             Ok(said) => said,
             Err(error) => {
@@ -73,13 +77,33 @@ pub fn run(home: &Home, mut agents: Vec<&Agent>, remove: bool, dry_run: bool) ->
             }
         };
         say(format!("{}: {said}", agent.title));
+        if let Some(file) = hooks {
+            let said = set_up_hook(home, &file(), remove, dry_run).unwrap_or_else(|error| {
+                are_hooks_done = false;
+                format!("the {HOOK} was left as it is, because {error:#}\nMend that, and run this again.")
+            });
+            say(format!("{}: {said}", agent.title));
+        }
     }
     if agents.is_empty() {
         say("Found no agent to take tabmux out of.");
     } else if is_adding && failures < agents.len() {
         say(NEXT);
     }
-    Ok(failures == 0)
+    Ok(failures == 0 && are_hooks_done)
+}
+
+fn set_up_hook(home: &Home, file: &Path, remove: bool, dry_run: bool) -> Result<String> {
+    let is_changed = hook::change(home, file, remove, dry_run)?;
+    let file = file.display();
+    Ok(match (is_changed, remove, dry_run) {
+        (false, true, _) => format!("has no {HOOK}."),
+        (false, false, _) => format!("has the {HOOK} already."),
+        (true, true, true) => format!("would remove the {HOOK} from {file}."),
+        (true, true, false) => format!("removed the {HOOK} from {file}."),
+        (true, false, true) => format!("would add a {HOOK} to {file}."),
+        (true, false, false) => format!("added a {HOOK} to {file}."),
+    })
 }
 
 fn set_up(

@@ -20,6 +20,8 @@ pub struct Agent {
     pub blank: &'static str,
     /// The member of an entry that has its variables.
     pub env_key: &'static str,
+    /// The file that takes the hook which wakes it.
+    pub hooks: Option<fn() -> PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,6 +43,7 @@ pub const CURSOR: Agent = Agent {
     key: "mcpServers",
     blank: r#"{"command": "", "args": []}"#,
     env_key: "env",
+    hooks: None,
 };
 
 pub static AGENTS: [Agent; 9] = [
@@ -50,6 +53,11 @@ pub static AGENTS: [Agent; 9] = [
         program: Some("claude"),
         file: || folder("CLAUDE_CONFIG_DIR", "").join(".claude.json"),
         format: Format::JsonByCommand,
+        // The hook is a line for `sh`, which Windows may lack.
+        hooks: match cfg!(unix) {
+            true => Some(|| folder("CLAUDE_CONFIG_DIR", ".claude").join("settings.json")),
+            false => None,
+        },
         blank: r#"{"type": "stdio", "command": "", "args": []}"#,
         ..CURSOR
     },
@@ -92,6 +100,7 @@ pub static AGENTS: [Agent; 9] = [
         key: "mcp",
         blank: r#"{"type": "local", "command": [""]}"#,
         env_key: "environment",
+        hooks: None,
     },
     Agent {
         name: "copilot",

@@ -23,8 +23,8 @@ const JSONC: ParseOptions = ParseOptions {
     allow_extended_string_escapes: false,
 };
 
-/// The document, and its servers. What is missing is added.
-fn parse(text: &str, key: &str) -> Result<(CstRootNode, CstObject)> {
+/// The document, and its object `key`, in which `names` are to be edited. What is missing is added.
+pub fn parse(text: &str, key: &str, names: &[&str]) -> Result<(CstRootNode, CstObject)> {
     let root = CstRootNode::parse(text, &JSONC)?;
     let file = root
         .object_value_or_create()
@@ -37,7 +37,9 @@ fn parse(text: &str, key: &str) -> Result<(CstRootNode, CstObject)> {
         None => file.object_value_or_create(key),
     };
     let servers = servers.with_context(|| format!("{key} is not an object"))?;
-    ensure_unambiguous(&file, &[key, NAME])?;
+    for name in names {
+        ensure_unambiguous(&file, &[key, name])?;
+    }
     Ok((root, servers))
 }
 
@@ -59,7 +61,7 @@ fn ensure_unambiguous(object: &CstObject, path: &[&str]) -> Result<()> {
 }
 
 pub fn servers(text: &str, key: &str) -> Result<Value> {
-    let (_root, servers) = parse(text, key)?;
+    let (_root, servers) = parse(text, key, &[NAME])?;
     servers
         .to_serde_value()
         .context("it has a value that is no JSON")
@@ -67,7 +69,7 @@ pub fn servers(text: &str, key: &str) -> Result<Value> {
 
 /// The text with our entry set to `entry`, or taken out.
 pub fn edited(text: &str, key: &str, entry: Option<&Value>) -> Result<String> {
-    let (root, servers) = parse(text, key)?;
+    let (root, servers) = parse(text, key, &[NAME])?;
     match (entry, servers.get(NAME)) {
         (Some(entry), _) => set(&servers, NAME, entry),
         (None, Some(ours)) => ours.remove(),
@@ -77,7 +79,7 @@ pub fn edited(text: &str, key: &str, entry: Option<&Value>) -> Result<String> {
 }
 
 /// Changes only what differs, so that the comments in an entry stay too.
-fn set(object: &CstObject, key: &str, value: &Value) {
+pub fn set(object: &CstObject, key: &str, value: &Value) {
     match (object.get(key), object.object_value(key), value) {
         (None, ..) => _ = object.append(key, input(value)),
         (_, Some(inner), Value::Object(members)) => {
@@ -90,7 +92,7 @@ fn set(object: &CstObject, key: &str, value: &Value) {
     }
 }
 
-fn input(value: &Value) -> CstInputValue {
+pub fn input(value: &Value) -> CstInputValue {
     let members = |members: &Map<_, _>| {
         members
             .iter()

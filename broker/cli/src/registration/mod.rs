@@ -1,6 +1,7 @@
 //! The shim's entry in each agent's settings: finding it, making it and removing it.
 
 mod agents;
+pub mod hook;
 mod json_file;
 mod packaged;
 mod toml_file;
@@ -11,7 +12,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
-use tabmux_daemon::{in_place, store};
+use tabmux_daemon::store;
 use tabmux_proto::home::{HOME_VARIABLE, Home};
 
 use self::agents::Format;
@@ -30,6 +31,11 @@ pub fn shim_of(entry: &Value) -> Option<&str> {
         .file_stem()?
         .eq_ignore_ascii_case(SHIM)
         .then_some(program)
+}
+
+fn with_bom_kept(text: &str, edit: impl FnOnce(&str) -> Result<String>) -> Result<String> {
+    let (mark, text) = text.split_at(text.len() - text.trim_start_matches(BOM).len());
+    Ok(mark.to_owned() + &edit(text)?)
 }
 
 impl Agent {
@@ -92,32 +98,15 @@ impl Agent {
             return self.change_by_command(old, new);
         }
         let file = (self.file)();
-        let before = store::read(&file)?;
-        let text = before.as_deref().unwrap_or_default();
-        let original = match old {
-            Some(_) => undo::recall(home, &file, text),
-            None => Some(before.clone()),
-        };
-        let edited = self.edited(text, new)?;
-        match (new, &original) {
-            (None, Some(Some(original))) => in_place::write(&file, original)?,
-            (None, Some(None)) if !file.is_symlink() => store::remove(&file)?,
-            _ => in_place::write(&file, &edited)?,
-        }
-        match new.and(original) {
-            Some(original) => undo::remember(home, &file, original.as_deref(), &edited),
-            None => undo::forget(home, &file),
-        }
-        Ok(())
+        let edited = self.edited(&store::read(&file)?.unwrap_or_default(), new)?;
+        undo::write(home, &file, &edited, old.is_some(), new.is_some())
     }
 
     fn edited(&self, text: &str, entry: Option<&Value>) -> Result<String> {
-        let (mark, text) = text.split_at(text.len() - text.trim_start_matches(BOM).len());
-        Ok(mark.to_owned()
-            + &match self.format {
-                Format::Toml => toml_file::edited(text, self.key, entry)?,
-                _ => json_file::edited(text, self.key, entry)?,
-            })
+        with_bom_kept(text, |text| match self.format {
+            Format::Toml => toml_file::edited(text, self.key, entry),
+            _ => json_file::edited(text, self.key, entry),
+        })
     }
 
     /// The command won't add over an entry. If adding then fails, the old one is put back.

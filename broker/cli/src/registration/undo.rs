@@ -3,10 +3,11 @@
 
 use std::path::Path;
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tabmux_core::json;
 use tabmux_core::text::digest;
-use tabmux_daemon::store;
+use tabmux_daemon::{in_place, store};
 use tabmux_proto::home::Home;
 
 /// What stood between the ends that an edit left alone. If the edit laid other servers out anew,
@@ -21,11 +22,30 @@ struct Undo {
     middle: Option<String>,
 }
 
+/// Saves `edited`. If that takes out what is ours and nothing else has changed, the file is put back as it was.
+pub fn write(home: &Home, file: &Path, edited: &str, had_ours: bool, has_ours: bool) -> Result<()> {
+    let before = store::read(file)?;
+    let original = match had_ours {
+        true => recall(home, file, before.as_deref().unwrap_or_default()),
+        false => Some(before),
+    };
+    match (has_ours, &original) {
+        (false, Some(Some(original))) => in_place::write(file, original)?,
+        (false, Some(None)) if !file.is_symlink() => store::remove(file)?,
+        _ => in_place::write(file, edited)?,
+    }
+    match original.filter(|_| has_ours) {
+        Some(original) => remember(home, file, original.as_deref(), edited),
+        None => forget(home, file),
+    }
+    Ok(())
+}
+
 fn name(file: &Path) -> String {
     format!("setup-{}.json", digest(&[&file.to_string_lossy()]))
 }
 
-pub fn remember(home: &Home, file: &Path, before: Option<&str>, edited: &str) {
+fn remember(home: &Home, file: &Path, before: Option<&str>, edited: &str) {
     fn shared(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -> usize {
         a.zip(b)
             .take_while(|(a, b)| a == b)
@@ -45,7 +65,7 @@ pub fn remember(home: &Home, file: &Path, before: Option<&str>, edited: &str) {
 }
 
 /// What the file was before our entry was added, if nothing else has changed it since.
-pub fn recall(home: &Home, file: &Path, text: &str) -> Option<Option<String>> {
+fn recall(home: &Home, file: &Path, text: &str) -> Option<Option<String>> {
     let undo = store::load::<Option<Undo>>(home, &name(file))?;
     let (head, tail) = (
         text.get(..undo.head)?,
@@ -55,6 +75,6 @@ pub fn recall(home: &Home, file: &Path, text: &str) -> Option<Option<String>> {
         .then(|| undo.middle.map(|middle| [head, &middle, tail].concat()))
 }
 
-pub fn forget(home: &Home, file: &Path) {
+fn forget(home: &Home, file: &Path) {
     let _ = store::remove(&home.state.join(name(file)));
 }
