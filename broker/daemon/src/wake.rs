@@ -2,22 +2,24 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tabmux_core::comments::{AgentProcess, Wake};
 use tabmux_core::engine::Input;
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::blocking::blocking;
 use crate::broker::Broker;
 use crate::{os, process};
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
+const QUEUE_PATIENCE: Duration = Duration::from_secs(30);
+const QUEUE_LOOK_EVERY: Duration = Duration::from_millis(100);
 /// All that Codex needs of its own environment to find its threads.
 const CODEX_VARIABLES: [&str; 5] = ["CODEX_HOME", "HOME", "PATH", "SystemRoot", "USERPROFILE"];
 
@@ -76,7 +78,7 @@ pub fn carry_out(broker: &Rc<Broker>, wake: Wake) {
         } => {
             let broker = broker.clone();
             spawn_local(async move {
-                if let Err(error) = blocking(move || queue(pid, &thread)).await {
+                if let Err(error) = queue(pid, thread).await {
                     tracing::warn!("could not wake session {session}: {error:#}");
                     broker.feed(Input::WakeFailed(session));
                 }
@@ -85,8 +87,23 @@ pub fn carry_out(broker: &Rc<Broker>, wake: Wake) {
     }
 }
 
+/// No thread waits for the command, as a few that hang would take up the whole pool.
+async fn queue(pid: u32, thread: String) -> Result<()> {
+    let mut command = blocking(move || start_queue(pid, &thread)).await?;
+    let deadline = Instant::now() + QUEUE_PATIENCE;
+    while Instant::now() < deadline {
+        if let Some(status) = command.try_wait()? {
+            ensure!(status.success(), "`codex queue` failed ({status})");
+            return Ok(());
+        }
+        sleep(QUEUE_LOOK_EVERY).await;
+    }
+    blocking(move || command.kill().and_then(|()| command.wait())).await?;
+    bail!("`codex queue` did not end")
+}
+
 /// Runs the program of the Codex with this pid. This blocks.
-fn queue(pid: u32, thread: &str) -> Result<()> {
+fn start_queue(pid: u32, thread: &str) -> Result<Child> {
     let (program, variables) = process::program_and_variables(pid, &CODEX_VARIABLES)
         .context("its program is not known")?;
     // Any MCP client can call itself Codex.
@@ -99,7 +116,5 @@ fn queue(pid: u32, thread: &str) -> Result<()> {
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(Stdio::null());
-    let status = os::spawn_detached(&mut command)?.wait()?;
-    ensure!(status.success(), "`codex queue` failed ({status})");
-    Ok(())
+    Ok(os::spawn_detached(&mut command)?)
 }
