@@ -23,7 +23,6 @@ function openPiped(program, args, options) {
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (printed += chunk));
   const closed = once(child, "close");
   return {
-    closed,
     explained: (waiting) => Promise.race([waiting, closed.then(() => assert.fail(`${program} left: ${printed}`))]),
     async close() {
       child.kill();
@@ -74,6 +73,7 @@ export async function openModel({ pathname, isTurn, reply }) {
     },
     isIdle: () => asked === answered,
     async close() {
+      if (!server.listening) return;
       await agent?.close();
       server.close().closeAllConnections();
     },
