@@ -81,7 +81,7 @@ test("no route leads to another worktree's server, a file, or a page of the brow
 test("where the app goes by itself, the agent is told and can do nothing, until that origin is allowed", async (t) => {
   serveFromNoProject(t);
   const world = await openSites(t);
-  world.serve("/sign-in", "<p>Provider's secret <button>Grant</button>");
+  world.serve("/sign-in", "<p>Provider's secret <button>Grant</button><script>alert('A secret code')</script>");
   const tree = await world.tree("one", `<a href="/away?to=${world.origin}/sign-in?state=abc123">Log in</a>`);
   const agent = await tree.agent();
   await agent.open();

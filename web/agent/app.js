@@ -77,6 +77,11 @@ export async function awaitAppChange(version) {
   if (version === appVersion) await new Promise((resolve) => (announceChange = () => resolve(null)));
 }
 
+/** @param {string} id */
+export function cancelTool(id) {
+  if (callsInApp.delete(id)) for (const { receive } of registrations) receive({ type: "cancel", id });
+}
+
 /**
  * Gives the `result` message.
  * @param {string} id @param {string} name @param {object} args

@@ -2,7 +2,7 @@
 
 import { findTarget } from "../script/reading/targets.js";
 import { outcomeOf } from "../script/values/results.js";
-import { awaitAppChange, describeApp, runTool, startApp } from "./app.js";
+import { awaitAppChange, cancelTool, describeApp, runTool, startApp } from "./app.js";
 import { begin, forgetStart, report, waitFor } from "./changes.js";
 import { fieldOf, focusOn, isFileInput, prepareToFill, selectNatively } from "./fields.js";
 import { areaOf, dropPoint, endClick, guardClicks, pointAt, pointAtOption, prepareToScroll } from "./pointing.js";
@@ -23,7 +23,19 @@ if (window === window.top) {
   watchActivity();
   guardClicks();
   const functions = {
-    ...{ areaOf, awaitAppChange, begin, check, describeApp, describeValue, dropPoint, endClick, fieldOf, focusOn },
+    ...{
+      areaOf,
+      awaitAppChange,
+      begin,
+      cancelTool,
+      check,
+      describeApp,
+      describeValue,
+      dropPoint,
+      endClick,
+      fieldOf,
+      focusOn,
+    },
     ...{ forgetStart, isFileInput, pointAt, pointAtOption, prepareToFill, prepareToScroll, readStorage },
     ...{ report, restoreStorage, runTool, selectNatively, settle, waitFor },
   };

@@ -38,9 +38,10 @@ const clockTime = (time) => new Date(time).toLocaleTimeString([], { timeStyle: "
 /** The more there are, the more it takes to tell them apart. @param {Recipient} session @param {State} state */
 export function sessionLabel(session, { sessions }) {
   const { host, machine, lastAgentCallAt, startedAt } = session;
-  const where = machine ?? (host.kind === "terminal" ? (host.app ?? "terminal") : host.kind);
+  const where = [machine, host.kind !== "unknown" && host.kind];
   const when = lastAgentCallAt ? `active ${clockTime(lastAgentCallAt)}` : `started ${clockTime(startedAt)}`;
-  return [agentOf(session), where, ...(sessions.length > 1 ? [when, session.id.slice(-4)] : [])].join(" · ");
+  const particulars = sessions.length > 1 ? [when, session.id.slice(-4)] : [];
+  return [agentOf(session), ...where, ...particulars].filter(Boolean).join(" · ");
 }
 
 /**

@@ -150,7 +150,12 @@ async fn take(tab: &Rc<Tab>, message: FromBroker) {
             calls.offered.retain(|(known, _)| *known != id);
             calls.running.retain(|(known, _)| *known != id);
             let tab = tab.clone();
-            spawn_local(async move { tab.review_origin().await });
+            spawn_local(async move {
+                tab.review_origin().await;
+                if let (Ok(page), Some(origin)) = (tab.page(), tab.origin()) {
+                    let _ = page.watch::<()>(&origin, "cancelTool", json!([id])).await;
+                }
+            });
         }
         FromBroker::Close | FromBroker::Unknown => {}
     }

@@ -15,6 +15,7 @@ use tabmux_daemon::web::script;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
+use crate::bounds::origin_of;
 use crate::cdp::{Cdp, Observer, ROOT, text};
 use crate::requests::Requests;
 use crate::site_data::Context;
@@ -50,6 +51,8 @@ pub struct State {
     /// Its document's status, if that is an error's.
     pub status: Option<u64>,
     pub has_ended: bool,
+    /// The origin that the latest call was allowed for.
+    pub readable: Option<Origin>,
     pub frames: HashSet<String>,
     pub requests: Requests,
     /// The file input whose chooser has opened.
@@ -226,7 +229,14 @@ impl Page {
 
     /// An open dialog would stop the page, and nobody is there to see it.
     fn answer_dialog(&self, params: &Value) {
-        let (kind, message) = (text(&params["type"]), quoted(&params["message"]));
+        let is_readable =
+            origin_of(text(&params["url"])).is_some_and(|it| Some(it) == self.state().readable);
+        let (kind, said) = (text(&params["type"]), quoted(&params["message"]));
+        let message = if is_readable {
+            &said
+        } else {
+            "what you may not read, as it is of another origin."
+        };
         let reply = self.state().reply.clone();
         let reply = reply.unwrap_or_else(|| text(&params["defaultPrompt"]).to_owned());
         self.tell(

@@ -62,6 +62,7 @@ pub async fn run(tab: &Rc<Tab>, id: &str, Plan { tool, origin }: Plan) -> Result
         return open::run(tab, open).await.map(text);
     }
     let page = tab.page()?;
+    page.state_mut().readable.clone_from(&origin);
     let scene = Scene {
         tab,
         page: &page,

@@ -62,6 +62,7 @@ pub async fn run(tab: &Rc<Tab>, Open { url, args }: Open) -> Result<String> {
     );
 
     let origin = origin_of(url.as_str()).context("it has no origin")?;
+    page.state_mut().readable = Some(origin.clone());
     page.state_mut().requests.begin_step();
     // Going to the address that it has would only scroll, if that has a fragment.
     let (method, params) = match url.fragment().is_some() && page.state().url == url.as_str() {

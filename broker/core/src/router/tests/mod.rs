@@ -42,6 +42,13 @@ fn origin(text: &str) -> Origin {
     text.parse().unwrap()
 }
 
+fn project(root: &str) -> Project {
+    Project {
+        root: root.into(),
+        ..Project::default()
+    }
+}
+
 /// Names that begin with "read" only read.
 fn tools(names: &[&str]) -> Tools {
     let tool = |name: &&str| {

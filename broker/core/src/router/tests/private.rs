@@ -7,13 +7,6 @@ use crate::rules::{Action, Ban, Rule};
 
 const OWN: &str = "http://localhost:1";
 
-fn project(root: &str) -> Project {
-    Project {
-        root: root.into(),
-        ..Project::default()
-    }
-}
-
 /// A session in `/board`, under a broker that has run for a while.
 fn rig() -> (Rig, SessionId) {
     let mut rig = Rig::new();

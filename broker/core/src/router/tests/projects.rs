@@ -3,13 +3,6 @@
 use super::*;
 use crate::tool::ToolResult;
 
-fn project(root: &str) -> Project {
-    Project {
-        root: root.into(),
-        ..Project::default()
-    }
-}
-
 /// A session in `/board`, where dev servers are allowed.
 fn rig() -> (Rig, SessionId) {
     let mut rig = Rig::new();
