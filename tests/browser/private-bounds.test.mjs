@@ -178,4 +178,9 @@ test("tabmux call has one tab for each project, from one command to the next", a
   await call(trees[0], "page_eval", { script: "document.body.append('and more')" });
   assert.match(await call(trees[0], "page_text"), /One\s*and more/);
   assert.match(await call(trees[1], "page_text"), /Two\n/);
+  const { stderr } = await run(path.join(BIN, "tabmux"), ["call", "page_screenshot"], {
+    env: world.env,
+    cwd: trees[0].folder,
+  });
+  assert.equal(fs.readFileSync(stderr.match(/is in (.*)/)[1], "latin1").slice(1, 4), "PNG");
 });

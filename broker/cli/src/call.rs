@@ -1,8 +1,10 @@
 //! `tabmux tools` and `tabmux call`.
 
 use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use tabmux_daemon::results;
 use tabmux_proto::home::Home;
 
 use super::print::{self, say, table};
@@ -78,7 +80,27 @@ pub fn run(
     match (json, answer.is_error) {
         (true, _) => print::json_line(&answer.raw),
         (false, true) => anyhow::bail!(answer.text),
-        (false, false) => say(&answer.text),
+        (false, false) => {
+            say(&answer.text);
+            save_pictures(home, &answer.raw)?;
+        }
     }
     Ok(!answer.is_error)
+}
+
+/// An agent with only a shell can look at a file.
+fn save_pictures(home: &Home, result: &RawValue) -> Result<()> {
+    let result: Value = serde_json::from_str(result.get())?;
+    for block in result["content"].as_array().into_iter().flatten() {
+        let kind = block["mimeType"]
+            .as_str()
+            .and_then(|it| it.strip_prefix("image/"));
+        if let (Some(kind @ ("png" | "jpeg" | "gif" | "webp")), Some(data)) =
+            (kind, block["data"].as_str())
+        {
+            let file = results::save(home, kind, &BASE64_STANDARD.decode(data)?)?;
+            eprintln!("The picture is in {}", file.display());
+        }
+    }
+    Ok(())
 }

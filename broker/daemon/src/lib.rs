@@ -26,7 +26,7 @@ pub mod process;
 pub mod projects;
 pub mod remote;
 mod resting;
-mod results;
+pub mod results;
 pub mod serve;
 pub mod servers;
 pub mod silence;
