@@ -127,8 +127,10 @@ impl Comments {
             .comments
             .iter_mut()
             .filter(|it| it.is_waiting_for(session));
-        waiting.fold(false, |is_news, comment| {
-            !std::mem::replace(&mut comment.is_mentioned, true) || is_news
-        })
+        let mut is_news = false;
+        for comment in waiting {
+            is_news |= !std::mem::replace(&mut comment.is_mentioned, true);
+        }
+        is_news
     }
 }
