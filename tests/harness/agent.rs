@@ -306,7 +306,7 @@ fn first_text(answer: &Value) -> String {
 }
 
 /// What a session with a project lists from its start.
-pub const OWN_TAB_TOOLS: [&str; 7] = [
+pub const OWN_TAB_TOOLS: [&str; 9] = [
     "page_open",
     "page_act",
     "page_screenshot",
@@ -314,6 +314,8 @@ pub const OWN_TAB_TOOLS: [&str; 7] = [
     "page_console",
     "page_network",
     "page_text",
+    "page_comments",
+    "page_reply",
 ];
 
 #[track_caller]

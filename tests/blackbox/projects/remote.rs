@@ -101,7 +101,7 @@ fn a_remote_session_gets_no_tab_in_this_computers_browser_and_is_told_why() {
     let [main, _] = worktrees(&far);
     let _link = world.attach(&far, &[]);
     let mut agent = agent_in(&far, &main, &[]);
-    assert_eq!(items(&agent.tools()).len(), 4);
+    assert!(!column(&agent.tools(), "name").contains(&"page_open".to_owned()));
     for tool in ["page_open", "page_eval"] {
         let refusal = agent.call_failing("call_client_tool", json!({ "name": tool }));
         assert_has(&refusal, "It is on another machine");

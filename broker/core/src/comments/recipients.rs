@@ -65,16 +65,14 @@ impl Site {
                 .claimant(session.id)
                 .is_some_and(|tab| is_its(&tab.offer.id))
         };
-        let tests: [&dyn Fn(&'a Session) -> bool; 4] = [
+        let kind = |session: &Session| session.host.as_ref().map(|it| it.kind).unwrap_or_default();
+        let tests: [&dyn Fn(&'a Session) -> bool; 5] = [
             &is_claimed,
             &|session| session.works_in().any(is_its),
             &|_| true,
-            &|session| {
-                session
-                    .host
-                    .as_ref()
-                    .is_some_and(|host| host.kind == HostKind::Terminal)
-            },
+            &|session| kind(session) == HostKind::Terminal,
+            // Codex starts its shims from a daemon of its own, which hides the terminal.
+            &|session| kind(session) != HostKind::Background,
         ];
         tests.iter().find_map(|test| {
             let mut found = sessions.iter().copied().filter(|session| test(session));

@@ -134,6 +134,7 @@ impl World {
             allows_dev_servers: !self.servers.is_empty(),
             rules: self.rules.for_core(),
             unread_rules: self.rules.is_broken.then(|| "a typo".to_owned()),
+            hides_comments: false,
             is_paused: self.rules.is_paused,
         }));
     }
