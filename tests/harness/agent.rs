@@ -218,10 +218,15 @@ impl Agent {
             ]
         );
         let mut offered = items(&tools).to_vec();
-        // Cellucid's built-in tool comes before them.
-        let own_tab = names.windows(7).take(6).position(|it| it == OWN_TAB_TOOLS);
-        if let Some(first) = own_tab {
-            offered.drain(first..first + 7);
+        // Cellucid's built-in tool comes before them, and another machine's sessions have only the last two.
+        for listed in [&OWN_TAB_TOOLS[..], &OWN_TAB_TOOLS[7..]] {
+            if let Some(first) = names
+                .windows(listed.len())
+                .take(6)
+                .position(|it| it == listed)
+            {
+                offered.drain(first..first + listed.len());
+            }
         }
         offered.split_off(4).into()
     }
