@@ -10,18 +10,25 @@ startBox((site, query, on) => {
   address.searchParams.set("site", site);
   /** @type {WebSocket} */
   let socket;
+  /** It grows until a broker speaks, as one that listens may refuse. */
+  let wait = 200;
   const converse = () =>
     new Promise((resolve) => {
       socket = new WebSocket(address);
-      socket.onmessage = ({ data }) => on.message(JSON.parse(data));
+      socket.onmessage = ({ data }) => {
+        wait = 200;
+        on.message(JSON.parse(data));
+      };
       socket.onclose = resolve;
     });
   (async () => {
     for (;;) {
       await converse();
       on.down();
-      for (let wait = 200; !(await pause(wait).then(() => isListening(location.host)));)
+      do {
+        await pause(wait);
         wait = Math.min(wait * 2, 10_000);
+      } while (!(await isListening(location.host)));
     }
   })();
   return (text) => socket.send(text);

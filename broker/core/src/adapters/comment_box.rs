@@ -54,8 +54,13 @@ struct CommentBox {
 }
 
 impl Listener for CommentBoxes {
-    /// It is always let in, so that it can be told when it has nothing to show, and when that changes.
-    fn answer(&mut self, _: &mut Context, request: &PageRequest) -> Verdict {
+    /// One in a page on loopback is always let in, so that it can be told when it has nothing to
+    /// show, and when that changes.
+    fn answer(&mut self, cx: &mut Context, request: &PageRequest) -> Verdict {
+        // Any website can frame the box, and could take up the sockets of all tabs with it.
+        if request.origin.loopback_port().is_none() && !cx.lets_connect(request) {
+            return Verdict::NotNow;
+        }
         let site = request.served.server().map(|server| Site {
             origin: request.origin.clone(),
             server: server.clone(),

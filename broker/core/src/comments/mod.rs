@@ -40,6 +40,8 @@ pub struct Comments {
     hooks: BTreeSet<u32>,
     /// The sessions that this broker has had, and that have a comment. Any other may yet come back.
     present: BTreeSet<SessionId>,
+    /// The comments that the last broker left for the person to give to a session.
+    left_to_choose: BTreeSet<u32>,
 }
 
 /// Later releases must read this and what it holds, so only add fields.
@@ -62,6 +64,9 @@ pub struct Comment {
     /// Its session's agent has been woken for its last message.
     #[serde(default)]
     has_woken: bool,
+    /// It has no session because several could take it.
+    #[serde(default)]
+    needs_choice: bool,
     /// A result has told that agent of it.
     #[serde(skip)]
     is_mentioned: bool,
@@ -154,7 +159,9 @@ impl Message {
 impl Comments {
     pub fn new(files: json::Files) -> Self {
         let stored: Stored = json::stored(files, FILE);
+        let to_choose = stored.comments.iter().filter(|it| it.needs_choice);
         Self {
+            left_to_choose: to_choose.map(|it| it.id).collect(),
             saved: json::text(&stored),
             due: stored.comments.first().map(|_| Duration::ZERO),
             stored,
@@ -210,6 +217,7 @@ impl Comments {
             progress: Progress::Waiting,
             session,
             has_woken: false,
+            needs_choice: false,
             is_mentioned: false,
         });
         Ok(())

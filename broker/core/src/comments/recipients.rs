@@ -90,6 +90,11 @@ impl Comments {
         self.due = None;
         for comment in &mut self.stored.comments {
             let is_kept = match comment.session.map(|id| (id, router.session(id))) {
+                // The first session to come back would pass for the only one.
+                None if now < all_back && self.left_to_choose.contains(&comment.id) => {
+                    is_any_awaited = true;
+                    continue;
+                }
                 None => false,
                 Some((_, Some(session))) => {
                     session.scope.location.is_none() || comment.site.serves(router)(session)
@@ -100,10 +105,13 @@ impl Comments {
                 }
                 Some((_, None)) => false,
             };
+            comment.needs_choice = false;
             if !is_kept && comment.progress == Progress::Answered {
                 comment.session = None;
             } else if !is_kept {
-                let usual = comment.site.usual(router, &comment.site.sessions(router));
+                let sessions = comment.site.sessions(router);
+                let usual = comment.site.usual(router, &sessions);
+                comment.needs_choice = usual.is_none() && !sessions.is_empty();
                 comment.wait_for(usual.map(|session| session.id));
             }
             self.present.extend(comment.session);

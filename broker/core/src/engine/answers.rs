@@ -166,7 +166,8 @@ impl Engine {
         let private = builtins::private_tools(&self.state, &self.adapters, id).iter();
         let session = &self.state.router[id];
         let is_in_project = session.project().is_some() && session.scope.only.is_empty();
-        let for_comments = self.comment_tools.iter().filter(|_| is_in_project);
+        let has_comments = is_in_project && !self.state.router.policy().hides_comments;
+        let for_comments = self.comment_tools.iter().filter(|_| has_comments);
         let private = private.chain(for_comments).filter(|_| !is_fixed).cloned();
         let builtins = self
             .builtins
