@@ -31,7 +31,10 @@ export default [
       paths.map((path) => `../${path}`),
     ),
   ),
-  { files: ["web/extension/*.js", "tests/browser/*.mjs"], languageOptions: { globals: { chrome: "readonly" } } },
+  {
+    files: ["web/extension/*.js", "web/box/in-extension.js", "tests/browser/*.mjs"],
+    languageOptions: { globals: { chrome: "readonly" } },
+  },
   { files: ["web/vite/*.mjs", "packaging/**/*.{mjs,cjs}"], languageOptions: { globals: globals.node } },
   // Tests hand functions to the browser.
   {
