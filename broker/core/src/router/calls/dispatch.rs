@@ -86,7 +86,11 @@ impl<L, C: Debug> Router<L, C> {
             in_doubt,
             deadline: self.deadline_of(call),
         });
-        if let Route::To(tab, _) | Route::Wait { tab: Some(tab), .. } = &route {
+        // The page that is read is whichever comes next, as a server's error page may in another tab's name.
+        let is_unbound = is_page_tool(name) && matches!(route, Route::Wait { .. });
+        if let Route::To(tab, _) | Route::Wait { tab: Some(tab), .. } = &route
+            && !is_unbound
+        {
             self.calls.get_mut(&id)?.bound = Some(tab.clone());
         }
         // A call from an earlier broker does not wait for a tab that will have nothing to say of it.

@@ -170,3 +170,18 @@ fn under_a_new_broker_a_page_tool_waits_for_the_own_tab_though_another_is_back_f
     new.pass(RELOAD);
     assert_eq!(new.sent_to(call), ["board"]);
 }
+
+#[test]
+fn a_reading_that_waits_for_its_tab_goes_to_the_successor_and_a_change_does_not() {
+    let (mut rig, session) = rig();
+    rig.own_page("first", "board");
+    rig.answered(session, "edit_board", None);
+    rig.tell(Event::Left("first".into(), Leaving::Unloaded));
+    let (reading, change) = (
+        rig.call(session, "page_text"),
+        rig.call(session, "edit_board"),
+    );
+    rig.own_page("second", "board");
+    assert_eq!(rig.fails_after(RELOAD, change), (Cause::ClientGone, false));
+    assert_eq!(rig.sent_to(reading), ["second"]);
+}
