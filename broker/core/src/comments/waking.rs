@@ -120,6 +120,13 @@ impl Comments {
         wakes
     }
 
+    /// The last try has failed, so the next way that opens is taken.
+    pub fn wake_again(&mut self, session: SessionId) {
+        for comment in &mut self.stored.comments {
+            comment.has_woken &= !comment.is_waiting_for(session);
+        }
+    }
+
     /// Whether a result must tell this session that a comment waits. It is told once.
     pub fn take_mention(&mut self, session: SessionId) -> bool {
         let waiting = self

@@ -200,7 +200,8 @@ impl Engine {
             Input::Prepared(call, Private(prepared)) => self.take_prepared(call, prepared),
             Input::Hook(pid, is_waiting) => self.set_hook(pid, is_waiting),
             Input::WakeFailed(id) => {
-                state.with_link(id, |link| link.agent = None);
+                state.with_link(id, |link| link.conversation.forget_thread());
+                state.comments.wake_again(id);
                 self.touch_comments();
             }
             Input::Policy(policy) => {

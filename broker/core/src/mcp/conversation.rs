@@ -161,6 +161,11 @@ impl Conversation {
         self.memory.thread.as_deref().filter(|_| is_codex)
     }
 
+    /// Its next call names the thread again.
+    pub fn forget_thread(&mut self) {
+        self.memory.thread = None;
+    }
+
     pub fn memory(&self) -> &Memory {
         &self.memory
     }
