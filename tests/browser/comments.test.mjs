@@ -7,6 +7,7 @@ import path from "node:path";
 import test from "node:test";
 import { appSource, openBoards } from "./board.mjs";
 import { awaitFocus, awaitReply, boxOf, pointAt, postComment } from "./comments.mjs";
+import { createApp, frameworksMissing } from "./frameworks.mjs";
 import { eventually, picture } from "./harness.mjs";
 import { openSites } from "./sites.mjs";
 
@@ -133,6 +134,42 @@ test("pointing works by keyboard, on selected text and over a modal dialog", asy
   assert(await page.evaluate(() => document.querySelector("dialog").open));
   await page.click("text=Confirm");
   assert.deepEqual(await page.evaluate(() => globalThis.heard), ["pointerdown", "mousedown", "click"]);
+});
+
+test("the person keeps typing in the app when a reply comes, and pointing stays inside its modal", async (t) => {
+  const world = await openShop(t);
+  const tree = await world.shop("one");
+  const [agent, { page }] = [await tree.agent(), tree];
+  await page.fill("input", "");
+  await postComment(page, SAVE, "First");
+  await page.keyboard.press("Escape");
+  await page.click("input");
+  await agent.call("page_reply", { id: 1, text: "Mended." });
+  await awaitReply(page, "Mended.");
+  await page.keyboard.type("Bo");
+  assert.equal(await page.inputValue("input"), "Bo");
+
+  await page.evaluate(() => {
+    document.body.insertAdjacentHTML("beforeend", "<div role=dialog aria-modal=true><button>Keep</button></div>");
+    document.activeElement.blur();
+  });
+  for (const key of ["Alt+Shift+C", "Tab", "Enter"]) await page.keyboard.press(key);
+  await awaitFocus(await boxOf(page));
+  await page.keyboard.type("Second\n");
+  assert.match(await agent.call("page_comments", { wait_s: 50 }), /Keep.*"css=div\[role=\\"dialog\\"\] > button"/);
+});
+
+test("a Next.js server component gives its own file and line", { skip: frameworksMissing }, async (t) => {
+  const world = await openSites(t, { browser: true, config: "allow_dev_servers = true" });
+  const app = await createApp(world, "next");
+  const tag = `<script async src="http://127.0.0.1:${world.hubPort}/tabmux.js" data-inspect />`;
+  app.write("app/layout.js", `export default ({ children }) => <html><body>${tag}{children}</body></html>;`);
+  app.write("app/page.js", "export default function Home() {\n  return <button>Save</button>;\n}");
+  const [agent, page] = [await world.agent({ project: "next" }), await world.context.newPage()];
+  await page.goto(await app.serve(), { timeout: 120_000 });
+  await page.waitForFunction(() => Object.keys(document.querySelector("button")).length > 0);
+  await postComment(page, SAVE, "It fails");
+  assert.match(await agent.call("page_comments", {}), /"source":"Home, \S*app\/page\.js:2"/);
 });
 
 test("a page's script can neither send a comment nor read one, and the config turns comments off", async (t) => {

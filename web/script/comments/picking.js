@@ -1,6 +1,7 @@
 // Choosing an element with the mouse or the keyboard, and keeping that input from the app.
 
 import { layoutParent } from "../reading/visible.js";
+import { isInView } from "./place.js";
 import { sheetOf } from "./surface.js";
 
 /** @typedef {{element: Element, selected: string}} Pointed */
@@ -42,8 +43,7 @@ function elementUnder(event) {
 
 /** @param {Element} from @param {KeyboardEvent} event */
 function neighbourOf(from, { key, shiftKey }) {
-  const shown = (/** @type {Iterable<Element>} */ all) =>
-    [...all].filter((each) => each === from || each.checkVisibility());
+  const shown = (/** @type {Iterable<Element>} */ all) => [...all].filter((each) => each === from || isInView(each));
   const beside = (/** @type {Element[]} */ all, /** @type {number} */ step) =>
     all.at((all.indexOf(from) + step) % all.length);
   if (key === "Tab") return beside(shown(document.querySelectorAll(CONTROLS)), shiftKey ? -1 : 1);

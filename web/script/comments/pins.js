@@ -1,7 +1,7 @@
 // A pin on the element of each comment that was made on this route.
 
 /** @import { Pin } from "./messages.js" */
-import { elementOf, routeOf } from "./place.js";
+import { elementOf, isInView, routeOf } from "./place.js";
 import { createPart, setPixels } from "./surface.js";
 
 const PIN_SIZE = 24;
@@ -46,14 +46,14 @@ export class Pins {
     return this.shown.filter(({ pin }) => pin.progress === "answered" && isNews(pin));
   }
 
-  /** One whose element is gone stands above the button, as the agent's change may have removed it. */
+  /** One whose element is gone or behind a modal stands above the button, so that it can still be opened. */
   place() {
     const [shown, taken] = [this.shown, new Map()];
     let strays = 0;
     for (const { button } of this.#all.values()) button.hidden = !shown.some((each) => each.button === button);
     for (const { pin, button } of shown) {
       const element = elementOf(pin.target);
-      if (!element?.checkVisibility()) {
+      if (!element || !isInView(element)) {
         setPixels(button, { left: this.#layer.clientWidth - 42, top: innerHeight - 48 - ++strays * (PIN_SIZE + 6) });
         continue;
       }

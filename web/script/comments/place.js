@@ -6,12 +6,14 @@ import { readableAddress } from "../reading/fields.js";
 import { outlineLines } from "../reading/outline.js";
 import { describeElement, selectThroughRoots } from "../reading/targets.js";
 import { layoutParent, squeeze } from "../reading/visible.js";
-import { stackMapper } from "../recording/stacks.js";
+import { placeOnServer, stackMapper } from "../recording/stacks.js";
 
 /** A library's components may lie this deep inside the app's own. */
 const MAX_OWNERS = 20;
 /** Frameworks make such ids anew with each load. */
 const GENERATED_ID = /[:«_]r|\d{2}|^(radix|mui|headlessui|react-aria)/i;
+/** How React names a server component's file in a stack. */
+const SERVER_FRAME = /^(?:about|rsc):\/\/React\/[^/]+\/(.+)/;
 
 /** A reference holds only in this tab. @param {string} text */
 const withoutReferences = (text) => text.replace(/ (focused )?@\w+\]/g, "]");
@@ -21,7 +23,7 @@ function selectorOf(element) {
   let selector = "";
   for (let each = /** @type {Element | null} */ (element); each; each = each.parentElement) {
     const { id, localName, parentNode } = each;
-    const mark = ["data-testid", "name", "aria-label"].find((name) => each?.getAttribute(name));
+    const mark = ["data-testid", "name", "aria-label", "role"].find((name) => each?.getAttribute(name));
     const alike = [...(parentNode?.children ?? [])].filter((other) => other.localName === localName);
     const steps = [
       id && !GENERATED_ID.test(id) && `#${CSS.escape(id)}`,
@@ -36,14 +38,22 @@ function selectorOf(element) {
   return selector;
 }
 
+/** The app's file and line that made an element. @param {string} stack @param {ReturnType<typeof stackMapper>} mapStack */
+async function madeAt(stack, mapStack) {
+  const [, file, line, column] = /^at (?:.* \()?(\S+):(\d+):(\d+)/m.exec(await mapStack(stack)) ?? [];
+  const onServer = file && SERVER_FRAME.exec(file)?.[1];
+  if (!onServer) return file && `${file}:${line}`;
+  return (await placeOnServer(decodeURI(onServer), Number(line), Number(column)))?.replace(/:\d+$/, "");
+}
+
 /** @param {any} fiber @returns {Promise<string | undefined>} */
 async function sourceInReact(fiber) {
   const mapStack = stackMapper();
-  for (let depth = 0; fiber && depth < MAX_OWNERS; depth++, fiber = fiber._debugOwner) {
-    const { _debugSource: given, _debugStack: error, _debugOwner: owner } = fiber;
-    const file = given
-      ? `${given.fileName}:${given.lineNumber}`
-      : /^at (?:.* \()?(\S+:\d+):\d+/m.exec(await mapStack(error?.stack ?? ""))?.[1];
+  for (let depth = 0; fiber && depth < MAX_OWNERS; depth++, fiber = fiber._debugOwner ?? fiber.owner) {
+    // A server component is no fiber, and has these under other names.
+    const { _debugSource: given, debugStack, _debugStack: error = debugStack } = fiber;
+    const owner = fiber._debugOwner ?? fiber.owner;
+    const file = given ? `${given.fileName}:${given.lineNumber}` : await madeAt(error?.stack ?? "", mapStack);
     const component = owner?.type?.displayName ?? owner?.type?.name ?? owner?.name;
     if (file && !file.includes("node_modules")) return component ? `${component}, ${file}` : file;
   }
@@ -78,6 +88,15 @@ export async function placeOf(element, selected) {
     target: `css=${selectorOf(element)}`,
     source: await sourceOf(element).catch(() => undefined),
   };
+}
+
+/** Whether an element is shown, and no modal dialog lies over it. @param {Element} element */
+export function isInView(element) {
+  const modals = [...document.querySelectorAll(":modal, [aria-modal=true]")].filter((each) => each.checkVisibility());
+  const top = modals.at(-1);
+  let each = /** @type {Element | null | undefined} */ (element);
+  while (top && each && each !== top) each = layoutParent(each);
+  return !!each && element.checkVisibility();
 }
 
 /** The element that a comment is about, if the page has it now. @param {string} target */

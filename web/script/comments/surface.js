@@ -21,7 +21,7 @@ button:focus-visible { outline: 2px solid var(--accent); outline-offset: 2px; }
 .pin.seen { background: var(--accent); }
 .pin.answered { background: light-dark(#14733f, #5fd093); }
 .outline { position: absolute; border-radius: 3px; outline: 2px solid var(--accent); background: color-mix(in srgb, var(--accent) 12%, transparent); }
-.hint { position: absolute; right: 56px; bottom: 14px; padding: 10px 12px; border-radius: 16px; background: var(--accent); color: var(--card); font-weight: 500; }
+.hint { position: absolute; right: 56px; bottom: 14px; margin-left: 14px; padding: 8px 12px; line-height: 16px; border-radius: 16px; background: var(--accent); color: var(--card); font-weight: 500; }
 [hidden] { display: none; }
 dialog { position: fixed; inset: auto; max-width: none; max-height: none; margin: 0; padding: 0; border: 1px solid light-dark(#dde1e7, #39424f); border-radius: 12px; background: var(--card); box-shadow: 0 8px 32px #0004; overflow: hidden; }
 iframe { display: block; width: 100%; height: 150px; border: 0; outline: 0; }
@@ -94,8 +94,11 @@ export class Surface {
   /** Only a modal dialog takes input over a modal dialog of the app's. @param {boolean} isModal */
   showBox(isModal) {
     this.hideBox();
-    if (isModal) this.dialog.showModal();
-    else this.dialog.showPopover();
+    if (isModal) return this.dialog.showModal();
+    // Even as a popover, a dialog takes the focus from what the person is typing in, unless it is inert.
+    this.dialog.inert = true;
+    this.dialog.showPopover();
+    this.dialog.inert = false;
   }
 
   hideBox() {

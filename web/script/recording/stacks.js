@@ -93,6 +93,13 @@ function placeInProject({ map, base }, line, column) {
   }
 }
 
+/** A place in code that ran on the server, whose maps Next.js serves. @param {string} file @param {number} line @param {number} column */
+export async function placeOnServer(file, line, column) {
+  const base = `${location.origin}/__nextjs_source-map?filename=${encodeURIComponent(file)}`;
+  const response = await fetchAsOurs(base, AbortSignal.timeout(MAP_PATIENCE_MS));
+  return placeInProject({ base, map: await response.json() }, line, column);
+}
+
 /** Gives a function that rewrites messages, and that fetches each script once. */
 export function stackMapper() {
   /** @type {Map<string, Promise<Served>>} */
