@@ -13,10 +13,15 @@ use crate::registration::{AGENTS, Agent, CURSOR, NAME, hook, shim_of};
 
 const HOOK: &str = "hook that wakes an idle session for a comment";
 const NEXT: &str = "
-Start a new agent session, as those that are open don't get it. Then connect a page:
+Start a new agent session, as those that are open don't get it. It has a browser tab of
+its own, so ask it: \"Start the dev server, and check the app at phone width.\"
 
-  Your own project   Add `tabmux()` from \"tabmux/vite\" to its Vite plugins, run
-                     `tabmux allow --dev-servers`, and open its dev server.
+To point at something in your app and tell its agent what is wrong, press Alt+Shift+C in
+your dev server's tab. Connect that, or any other page, first:
+
+  Your dev servers   Run `tabmux extension`, and press \"Connect my dev servers\" there.
+                     Or add `tabmux()` from \"tabmux/vite\" to the app's Vite plugins,
+                     and run `tabmux allow --dev-servers`.
   A site             Run `tabmux extension`, and press \"Connect this site\" there.
   rawgrid            Open md builder, and click live.
   Cellucid           Open a dataset with `cellucid serve PATH`.
