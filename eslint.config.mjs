@@ -7,7 +7,7 @@ const MAY_IMPORT = {
   reading: ["values/", "inspect/text.js", "util.js"],
   recording: ["values/", "inspect/text.js", "own.js", "util.js"],
   inspect: ["reading/", "recording/", "values/", "util.js"],
-  comments: ["reading/", "recording/stacks.js", "inspect/text.js"],
+  comments: ["connection/person.js", "reading/", "recording/stacks.js", "inspect/text.js"],
   webmcp: ["util.js"],
   connection: ["inspect/inspect.js", "values/results.js", "own.js", "util.js", "wire.js"],
 };

@@ -151,8 +151,8 @@ export async function awaitApp(page, running) {
 }
 
 /** Gives the world and the worktrees, whose servers are not yet started. */
-export async function createBoards(t) {
-  const world = await openWorld(t, { approved: false });
+export async function createBoards(t, options) {
+  const world = await openWorld(t, { approved: false, ...options });
   installPackages(world.root);
   await createRepository(world);
   await world.tabmux("allow", "--dev-servers");
@@ -162,8 +162,8 @@ export async function createBoards(t) {
 }
 
 /** Gives the world and the worktrees, whose servers run. */
-export async function openBoards(t) {
-  const boards = await createBoards(t);
+export async function openBoards(t, options) {
+  const boards = await createBoards(t, options);
   for (const tree of boards.trees) await tree.startServer(await freePort());
   return boards;
 }

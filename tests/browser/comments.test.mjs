@@ -8,7 +8,7 @@ import test from "node:test";
 import { appSource, openBoards } from "./board.mjs";
 import { awaitFocus, awaitReply, boxOf, pointAt, postComment } from "./comments.mjs";
 import { createApp, frameworksMissing } from "./frameworks.mjs";
-import { eventually, picture } from "./harness.mjs";
+import { AS_A_PERSON, eventually, picture } from "./harness.mjs";
 import { openSites } from "./sites.mjs";
 
 const BODY = `<title>Shop</title><body style="font: 16px system-ui; color-scheme: light dark; margin: 2rem"><h1>Profile</h1><p id=intro>Your name is shown to others.</p>
@@ -17,8 +17,8 @@ const BODY = `<title>Shop</title><body style="font: 16px system-ui; color-scheme
   <script>heard = []; for (const type of ["pointerdown", "mousedown", "click", "keydown", "message"]) addEventListener(type, (event) => event.key !== "Alt" && event.key !== "Shift" && heard.push(type), true)</script>`;
 const SAVE = "text=Save";
 
-async function openShop(t, config = "") {
-  const world = await openSites(t, { browser: true, config: `allow_dev_servers = true\n${config}` });
+async function openShop(t, flags = [AS_A_PERSON]) {
+  const world = await openSites(t, { flags, browser: true, config: "allow_dev_servers = true" });
   // The hub serves the script.
   await world.agent();
   const html = `<!doctype html><meta name=color-scheme content="light dark"><script src="http://127.0.0.1:${world.hubPort}/tabmux.js" data-inspect></script>${BODY}`;
@@ -160,7 +160,7 @@ test("the person keeps typing in the app when a reply comes, and pointing stays 
 });
 
 test("a Next.js server component gives its own file and line", { skip: frameworksMissing }, async (t) => {
-  const world = await openSites(t, { browser: true, config: "allow_dev_servers = true" });
+  const world = await openSites(t, { flags: [AS_A_PERSON], browser: true, config: "allow_dev_servers = true" });
   const app = await createApp(world, "next");
   const tag = `<script async src="http://127.0.0.1:${world.hubPort}/tabmux.js" data-inspect />`;
   app.write("app/layout.js", `export default ({ children }) => <html><body>${tag}{children}</body></html>;`);
@@ -211,7 +211,7 @@ test("a page's script can neither send a comment nor read one, and the config tu
 });
 
 test("with the Vite plugin, a comment has its React component, file and line, and its pin outlasts a hot reload", async (t) => {
-  const { world, trees } = await openBoards(t);
+  const { world, trees } = await openBoards(t, { flags: [AS_A_PERSON] });
   const [tree] = trees;
   const agent = await world.agent({ project: path.relative(world.root, tree.path) });
   const page = await tree.openTab();
@@ -225,4 +225,19 @@ test("with the Vite plugin, a comment has its React component, file and line, an
   await page.waitForFunction(() => globalThis.running === "main 2");
   await agent.call("page_reply", { id: 1, text: "Mended." });
   await awaitReply(page, "Mended.");
+});
+
+test("a browser that the app's own tests drive shows no button until the shortcut, and a Mac's letter is still typed", async (t) => {
+  const world = await openShop(t, []);
+  const { page } = await world.shop("one");
+  const inCorner = () => page.evaluate(() => document.elementFromPoint(1250, 690).localName);
+  const box = await eventually("it has its box", () => page.frames().find((frame) => frame.url().endsWith("/box")));
+  await eventually("the box has heard from the broker", () => box.locator("#session").isDisabled());
+  assert.equal(await inCorner(), "html");
+  await page.focus("input");
+  const keys = await page.context().newCDPSession(page);
+  await keys.send("Input.dispatchKeyEvent", { type: "keyDown", code: "KeyC", key: "Ç", text: "Ç", modifiers: 9 });
+  assert.deepEqual(await page.evaluate(() => globalThis.heard), ["keydown"]);
+  await page.keyboard.press("Alt+Shift+C");
+  assert.equal(await inCorner(), "tabmux-comments");
 });

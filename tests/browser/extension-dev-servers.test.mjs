@@ -7,7 +7,7 @@ import fs from "node:fs";
 import path from "node:path";
 import test from "node:test";
 import { awaitReply, postComment } from "./comments.mjs";
-import { eventually, serveFromNoProject } from "./harness.mjs";
+import { AS_A_PERSON, eventually, serveFromNoProject } from "./harness.mjs";
 import { SHOP, awaitStanding, choose, openShop, press } from "./shop.mjs";
 
 const LOOPBACK = ["http", "https"].flatMap((scheme) =>
@@ -168,7 +168,7 @@ test("nothing that a site logs while it is denied reaches an agent later", async
 });
 
 test("a dev server's page takes comments through the extension, under any policy, until it is disconnected", async (t) => {
-  const world = await openShop(t);
+  const world = await openShop(t, { flags: [AS_A_PERSON] });
   const { agent, port } = await openProject(world, "one");
   const popup = await connectDevServers(world);
   const page = await world.visit(`http://one.localhost:${port}/`);

@@ -15,6 +15,8 @@ import { chromium } from "playwright-core";
 export const ROOT = path.resolve(import.meta.dirname, "../..");
 export const BIN = process.env.TABMUX_BIN ?? path.join(ROOT, "target/debug");
 export const run = promisify(execFile);
+/** With this flag, a page can't tell that a test drives the browser. */
+export const AS_A_PERSON = "--disable-blink-features=AutomationControlled";
 const PATIENCE = 60_000;
 
 /** What every session with a project lists, sorted. */

@@ -7,11 +7,10 @@ import fs from "node:fs";
 import path from "node:path";
 import readline from "node:readline";
 import test from "node:test";
-import { eventually, openWorld, picture } from "./harness.mjs";
+import { AS_A_PERSON, eventually, openWorld, picture } from "./harness.mjs";
 import { BANK, SHOP, awaitStanding, choose, openShop, press } from "./shop.mjs";
 
 /** The browser then does not tell its pages that a test drives it. */
-const AS_A_PERSON = "--disable-blink-features=AutomationControlled";
 const rowOf = (popup, section, text) =>
   popup.locator("section", { hasText: section }).getByRole("listitem").filter({ hasText: text });
 

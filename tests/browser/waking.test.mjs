@@ -7,7 +7,7 @@ import test from "node:test";
 import { homeOf, startAgent } from "./agents.mjs";
 import { startClaude } from "./claude.mjs";
 import { awaitReply, postComment } from "./comments.mjs";
-import { BIN, eventually, openWorld, run } from "./harness.mjs";
+import { AS_A_PERSON, BIN, eventually, openWorld, run } from "./harness.mjs";
 import { AGENTS_BIN } from "./model.mjs";
 import { openSites } from "./sites.mjs";
 
@@ -63,7 +63,7 @@ test(
   "a comment wakes its own worktree's idle agent alone, whose reply appears at the element, through broker kills",
   { skip: !process.env.REAL_AGENT },
   async (t) => {
-    const world = await openSites(t, { browser: true, config: "allow_dev_servers = true" });
+    const world = await openSites(t, { flags: [AS_A_PERSON], browser: true, config: "allow_dev_servers = true" });
     await setUpClaude(world);
     const [claude, codex] = [await startWork(world, "claude"), await startWork(world, "codex")];
 
@@ -95,7 +95,7 @@ test(
   "Claude Code keeps one hook from turn to turn, leaves none behind, and with -p waits for none",
   { skip: !process.env.REAL_AGENT },
   async (t) => {
-    const world = await openWorld(t, { browser: false });
+    const world = await openWorld(t, { flags: [AS_A_PERSON], browser: false });
     await setUpClaude(world);
     const claude = await startAgent(world, "claude", { interactive: true });
     let hook;

@@ -3,6 +3,7 @@
 
 /** @import { FromBox, ToBox } from "./messages.js" */
 /** @import { Pointed } from "./picking.js" */
+import { isPersonsTab } from "../connection/person.js";
 import { Picking, interceptInput, selectedText } from "./picking.js";
 import { Pins } from "./pins.js";
 import { elementOf, placeOf } from "./place.js";
@@ -12,11 +13,21 @@ const COMMENTS = Symbol.for("tabmux.comments");
 /** Nothing tells of an element that moves, or of a new route. */
 const FOLLOW_EVERY = 200;
 
+/** The key that is pressed with Alt and Shift. On a Mac that types a letter, which a field must get. @param {Event} event */
+function shortcutOf(event) {
+  if (!(event instanceof KeyboardEvent) || !event.altKey || !event.shiftKey || event.ctrlKey || event.metaKey) return;
+  const [target] = event.composedPath();
+  const isTyping = !/^[a-z]$/i.test(event.key) && target instanceof Element && target.matches(":read-write");
+  return isTyping ? undefined : event.code;
+}
+
 class CommentLayer {
   #surface = new Surface();
   #pins = new Pins(this.#surface.layer);
   #origin;
   #isOn = false;
+  /** The app's own tests must meet no button or pin, so a browser that they drive has none until the shortcut. */
+  #isWanted = isPersonsTab();
   /** @type {Picking | undefined} */
   #picking;
   /** What the box is about. @type {{id?: number, find: () => Element | undefined} | undefined} */
@@ -57,9 +68,9 @@ class CommentLayer {
     if (source !== this.#surface.frame.contentWindow || origin !== this.#origin) return;
     event.stopImmediatePropagation();
     if (data.type === "pins") {
-      if (this.#isOn !== (this.#isOn = data.isOn)) this.#surface.raise(data.isOn);
+      if (this.#isOn !== (this.#isOn = data.isOn)) this.#surface.raise(data.isOn && this.#isWanted);
       const [answered] = this.#pins.set(data.pins);
-      if (answered && !this.#surface.isBoxShown && !this.#picking) this.#show(answered.pin.id, false);
+      if (answered && this.#isWanted && !this.#surface.isBoxShown && !this.#picking) this.#show(answered.pin.id, false);
     } else if (data.type === "height") this.#surface.frame.style.height = `${data.height}px`;
     else if (data.type === "close") this.#surface.hideBox();
     // The person goes on with the app, and still sees what becomes of the comment.
@@ -71,16 +82,13 @@ class CommentLayer {
   take(event) {
     if (!this.#isOn) return false;
     const { dialog, host, button } = this.#surface;
-    if (
-      event instanceof KeyboardEvent &&
-      event.altKey &&
-      event.shiftKey &&
-      !event.ctrlKey &&
-      !event.metaKey &&
-      /^Key[CN]$/.test(event.code)
-    ) {
+    const shortcut = shortcutOf(event);
+    if (shortcut === "KeyC" || (shortcut === "KeyN" && this.#pins.shown.length > 0)) {
       event.preventDefault();
-      if (event.type === "keydown" && !event.repeat) this[event.code === "KeyC" ? "toggle" : "showNext"]();
+      if (event.type !== "keydown" || Reflect.get(event, "repeat")) return true;
+      this.#isWanted = true;
+      this.#surface.raise(true);
+      this[shortcut === "KeyC" ? "toggle" : "showNext"]();
       return true;
     }
     if (event instanceof KeyboardEvent && event.key === "Escape" && this.#surface.isBoxShown) {
@@ -157,7 +165,8 @@ class CommentLayer {
     const surface = this.#surface;
     surface.attach();
     const modal = document.querySelector("dialog:modal");
-    if (this.#appModal !== (this.#appModal = modal) && modal && !surface.isBoxShown) surface.raise(this.#isOn);
+    if (this.#appModal !== (this.#appModal = modal) && modal && !surface.isBoxShown)
+      surface.raise(this.#isOn && this.#isWanted);
     const subject = surface.isBoxShown ? this.#subject?.find() : undefined;
     surface.button.ariaPressed = String(!!this.#picking);
     surface.hint.hidden = !this.#picking;

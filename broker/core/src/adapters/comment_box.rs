@@ -1,6 +1,8 @@
 //! The socket of the frame in which the person writes comments. That frame is of the hub's or the
 //! extension's origin, so no page can speak here or read what is said.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -14,6 +16,7 @@ use crate::json;
 use crate::model::{SessionId, SocketId};
 use crate::router::Order;
 use crate::session::Session;
+use crate::tool::Tool;
 
 /// This adapter's name.
 pub const KIND: &str = "comments";
@@ -44,7 +47,10 @@ enum FromBox {
 }
 
 /// The adapter for those frames.
-pub struct CommentBoxes;
+pub struct CommentBoxes {
+    /// With which sessions read and answer what is written there.
+    pub tools: Vec<Rc<Tool>>,
+}
 
 struct CommentBox {
     /// `None` for a page of no project.

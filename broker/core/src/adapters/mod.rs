@@ -38,7 +38,7 @@ pub const NAMED_KINDS: [&str; 2] = [rawgrid::KIND, cellucid::KIND];
 pub struct Adapters {
     pub rawgrid: rawgrid::Rawgrid,
     hub: hub::Hub,
-    boxes: comment_box::CommentBoxes,
+    pub boxes: comment_box::CommentBoxes,
     relay: relay::Relay,
     pub cellucid: cellucid::Cellucid,
     pub browser: browser::Browser,
@@ -66,7 +66,9 @@ impl Adapters {
         Self {
             rawgrid: rawgrid::Rawgrid::new(session_ports, stored),
             hub: hub::Hub,
-            boxes: comment_box::CommentBoxes,
+            boxes: comment_box::CommentBoxes {
+                tools: crate::comments::definitions(),
+            },
             relay: relay::Relay::new(stored, pid),
             cellucid: cellucid::Cellucid::new(user_home),
             browser: browser::Browser::default(),

@@ -163,12 +163,9 @@ impl Engine {
             .lists_builtin(&self.state.lend(), id)
             .then(|| cellucid.builtin());
         let is_fixed = self.state.router[id].link.hello.flags.fixed_tools;
-        let private = builtins::private_tools(&self.state, &self.adapters, id).iter();
-        let session = &self.state.router[id];
-        let is_in_project = session.project().is_some() && session.scope.only.is_empty();
-        let has_comments = is_in_project && !self.state.router.policy().hides_comments;
-        let for_comments = self.comment_tools.iter().filter(|_| has_comments);
-        let private = private.chain(for_comments).filter(|_| !is_fixed).cloned();
+        let private = builtins::project_tools(&self.state, &self.adapters, id)
+            .filter(|_| !is_fixed)
+            .cloned();
         let builtins = self
             .builtins
             .iter()

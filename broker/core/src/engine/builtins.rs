@@ -252,12 +252,16 @@ fn client_status(state: &mut State, adapters: &Adapters, tabs: &Tabs, id: Sessio
     }))
 }
 
-/// The tools of a session's private tab, which it has before that is open.
-pub fn private_tools<'a>(state: &State, adapters: &'a Adapters, id: SessionId) -> &'a [Rc<Tool>] {
-    match state.router[id].scope.private_tab {
-        Some(_) => &adapters.browser.tools,
-        None => &[],
-    }
+/// What a session has for being in a project, with no tab open: its private tab's tools, and those for comments.
+pub fn project_tools<'a>(
+    state: &'a State,
+    adapters: &'a Adapters,
+    id: SessionId,
+) -> impl Iterator<Item = &'a Rc<Tool>> {
+    let (session, is_off) = (&state.router[id], state.router.policy().hides_comments);
+    let has_comments = session.project().is_some() && session.scope.only.is_empty() && !is_off;
+    let of_tab = (adapters.browser.tools.iter()).filter(|_| session.scope.private_tab.is_some());
+    of_tab.chain(adapters.boxes.tools.iter().filter(move |_| has_comments))
 }
 
 fn list_client_tools(
@@ -290,9 +294,7 @@ fn list_client_tools(
         });
         let is_unlisted =
             |tool: &&Rc<Tool>| list.entries.iter().all(|entry| entry.name != tool.name);
-        let private = private_tools(state, adapters, id)
-            .iter()
-            .filter(is_unlisted);
+        let private = project_tools(state, adapters, id).filter(is_unlisted);
         return ToolResult::text(&definitions(
             tools.chain(private.map(|tool| (None, &**tool, None))),
         ));

@@ -67,8 +67,6 @@ pub struct Engine {
     renderer: Renderer,
     /// The built-in tools that every session lists.
     builtins: Vec<Rc<Tool>>,
-    /// Those that a session in a project lists.
-    comment_tools: Vec<Rc<Tool>>,
     /// Sessions that may have something to send.
     touched: Vec<SessionId>,
     /// Sessions whose lines wait for their project, or for an adapter's search.
@@ -87,10 +85,10 @@ impl Engine {
             setup.pid,
             setup.user_home,
         );
-        let (builtins, comment_tools) = (builtin::general(), crate::comments::definitions());
+        let builtins = builtin::general();
         let all_builtins = builtins
             .iter()
-            .chain(&comment_tools)
+            .chain(&adapters.boxes.tools)
             .cloned()
             .chain([adapters.cellucid.builtin()]);
         let settings = Settings {
@@ -110,7 +108,6 @@ impl Engine {
             cache: Cache::default(),
             renderer: Renderer::default(),
             builtins,
-            comment_tools,
             touched: Vec::new(),
             searching: BTreeSet::new(),
             last_closed: Duration::ZERO,
