@@ -40,7 +40,8 @@ async function setUp(t, after = "", before = "") {
 
 test("one tag offers tools that are read-only and untrusted, and that the content can't unmark", async (t) => {
   const { agent, page } = await setUp(t);
-  const tools = JSON.parse(await agent.call("list_client_tools"));
+  const [{ id: client }] = (await agent.status()).clients;
+  const tools = JSON.parse(await agent.call("list_client_tools", { client }));
   assert.deepEqual(
     tools.map(({ name, annotations }) => [name, annotations]),
     INSPECT.map((name) => [name, { readOnlyHint: true, untrustedContentHint: true }]),

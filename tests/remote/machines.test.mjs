@@ -91,6 +91,8 @@ async function editThroughFaults(world, enter, shim) {
     "attach",
     "--name",
     "devbox",
+    "--allow-origin",
+    world.origin,
     "--program",
     TABMUX,
     "--",
