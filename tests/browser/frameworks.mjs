@@ -38,6 +38,9 @@ const FRAMEWORKS = {
       const choices = ["--template", "minimal", "--no-types", "--no-add-ons", "--no-install"];
       await app.run(path.join(PACKAGES, ".bin/sv"), "create", ".", ...choices);
       await copyPackages(app);
+      // Its build takes the top-level `cookie`, which is Astro's version here and would be its own in a real app.
+      await app.run("rm", "-r", "node_modules/cookie");
+      await app.run("mv", "node_modules/@sveltejs/kit/node_modules/cookie", "node_modules/");
     },
     serve: (port) => ["npm", "run", "dev", "--", "--port", port],
     ready: "Local:",

@@ -20,7 +20,9 @@ export const AS_A_PERSON = "--disable-blink-features=AutomationControlled";
 const PATIENCE = 60_000;
 
 /** What every session with a project lists, sorted. */
-export const PAGE_TOOLS = ["act", "console", "eval", "network", "open", "screenshot", "text"].map((it) => `page_${it}`);
+export const PAGE_TOOLS = ["act", "comments", "console", "eval", "network", "open", "reply", "screenshot", "text"].map(
+  (it) => `page_${it}`,
+);
 
 /** Waits for a state that no event announces. */
 export async function eventually(what, look) {

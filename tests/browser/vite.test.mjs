@@ -67,7 +67,7 @@ async function openApp(t, app, { options, base = "/" } = {}) {
   await world.tabmux("allow", origin);
   const page = await world.context.newPage();
   const sockets = [];
-  page.on("websocket", (socket) => socket.url().includes(`:${world.hubPort}/`) && sockets.push(socket.url()));
+  page.on("websocket", (socket) => socket.url().includes(`:${world.hubPort}/?`) && sockets.push(socket.url()));
   await Promise.all([
     page.waitForEvent("console", (message) => message.text() === "[vite] connected."),
     page.goto(origin + base),
