@@ -227,7 +227,7 @@ fn doctor_warns_of_each_rule_that_can_never_match() {
     let warnings: Vec<_> = doctor
         .out
         .lines()
-        .filter(|line| line.starts_with("warn"))
+        .filter(|line| line.starts_with("warn   rules"))
         .collect();
     assert!(doctor.ok && warnings.len() == 5, "{}", doctor.out);
     assert_has(warnings[0], "rule 2 can never match, as rule 1");
