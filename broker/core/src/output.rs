@@ -2,12 +2,11 @@
 
 use bytes::Bytes;
 
-use crate::adapters::browser::TabSpec;
 use crate::comments::Wake;
 use crate::delivery::Delivery;
 use crate::files::{FileRequest, Readable};
 use crate::json::Private;
-use crate::model::{CallId, Project, SessionId, SocketId};
+use crate::model::{CallId, Project, SessionId, SocketId, TabSpec};
 use crate::status::CallRecord;
 
 /// One thing to do. None may be waited for: where there is an answer, it comes back as an input.

@@ -4,14 +4,13 @@ use anyhow::{Result, ensure};
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::browser::TabSpec;
 use super::request::PageRequest;
 use super::state::{Peer, Socket, State};
 use crate::comments::Comments;
 use crate::files::{self, FileRequest};
 use crate::json::{self, Private};
 use crate::model::{
-    ATTACHED, CallId, Now, Origin, ProviderId, Served, Server, SessionId, SocketId,
+    ATTACHED, CallId, Now, Origin, ProviderId, Served, Server, SessionId, SocketId, TabSpec,
 };
 use crate::offer::Offer;
 use crate::output::Output;

@@ -6,6 +6,7 @@ pub mod host;
 mod ids;
 mod machine;
 mod origin;
+mod private_tab;
 mod project;
 
 use std::time::Duration;
@@ -14,6 +15,7 @@ pub use self::app::{App, Source};
 pub use self::ids::{CallId, ProviderId, SessionId, SocketId};
 pub use self::machine::{ATTACHED, Machine, Whereabouts};
 pub use self::origin::Origin;
+pub use self::private_tab::TabSpec;
 pub use self::project::{Doubt, Location, Project, Served, Server, WorkingTree};
 
 /// The time, as the core is told it.

@@ -14,7 +14,8 @@ use super::context::Context;
 use super::hub::{self, HubTab};
 use super::message::Message;
 use super::page::About;
-use crate::model::{App, Origin, Project, ProviderId, Served, Server, SessionId, SocketId};
+pub use crate::model::TabSpec;
+use crate::model::{App, Origin, Project, ProviderId, Served, SessionId, SocketId};
 use crate::offer::Offer;
 use crate::router::{Cause, Event, Leaving, Order, Sign, is_page_tool};
 use crate::tool::{self, Tools};
@@ -37,15 +38,6 @@ pub enum Request {
     /// Close a project's tabs, and forget its cookies and storage.
     Clear(Project),
     Quit,
-}
-
-/// Whose a private tab is.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct TabSpec {
-    pub id: String,
-    pub project: Project,
-    /// Its session, with the shim's pid. The `tabmux` command's tab has none.
-    pub owner: Option<(SessionId, u32)>,
 }
 
 /// What the person has decided by name, as it holds for a tab's next call.
@@ -130,22 +122,6 @@ impl Browser {
     pub fn protocol(&self, spec: TabSpec) -> Box<dyn Protocol> {
         let (tools, calls) = (self.tools.clone(), HubTab::default());
         Box::new(BrowserTab { spec, tools, calls })
-    }
-}
-
-impl TabSpec {
-    /// Its project's server of this name.
-    pub fn served(&self, name: String) -> Served {
-        Served::From(Server {
-            project: self.project.clone(),
-            name,
-            stated: None,
-            is_confirmed: false,
-        })
-    }
-
-    fn provider(&self) -> ProviderId {
-        self.id.as_str().into()
     }
 }
 
