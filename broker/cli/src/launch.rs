@@ -3,13 +3,13 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{self, BufRead, BufReader, Read};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, bail};
 use tabmux_proto::FAILED_STARTS;
-use tabmux_proto::home::{HOME_VARIABLE, Home, START_LOCK};
+use tabmux_proto::home::{Home, START_LOCK};
 
 use tabmux_daemon::config::Config;
 use tabmux_daemon::control::Control;
@@ -85,20 +85,13 @@ fn spawn(home: &Home) -> Result<()> {
         return service.start();
     }
     let (reader, writer) = io::pipe()?;
-    let mut command = Command::new(env::current_exe()?);
+    let mut command = tabmux_daemon::process::own_command(&env::current_exe()?, home);
     command
         .args(["serve", "--detached"])
         .stdin(Stdio::null())
         .stdout(writer.try_clone()?)
         .stderr(writer);
-    // An agent's environment holds its API keys.
-    command.env_clear().envs(
-        os::KEPT_VARIABLES
-            .iter()
-            .chain([&log::VARIABLE])
-            .filter_map(|name| Some((name, env::var_os(name)?))),
-    );
-    command.envs(home.custom.iter().map(|folder| (HOME_VARIABLE, folder)));
+    command.envs(env::var_os(log::VARIABLE).map(|level| (log::VARIABLE, level)));
     let mut broker = os::spawn_detached(&mut command).context("can't start the broker")?;
     drop(command);
 

@@ -2,7 +2,7 @@
 //! private tab's connection to it.
 
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::rc::Rc;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -17,7 +17,7 @@ use tabmux_core::engine::Input;
 use tabmux_core::json::{self, Private};
 use tabmux_core::router::Leaving;
 use tabmux_proto::frame::Frame;
-use tabmux_proto::home::{HOME_VARIABLE, Home};
+use tabmux_proto::home::Home;
 use tokio::io::{AsyncWriteExt, BufReader, WriteHalf, split};
 use tokio::runtime::Handle;
 use tokio::task::spawn_local;
@@ -129,15 +129,9 @@ fn start(home: &Home) -> Result<()> {
         "{} is gone; `tabmux restart` mends that",
         program.display()
     );
-    let mut command = Command::new(program);
-    command.args(["browser", "serve"]).env_clear();
-    command.envs(
-        os::KEPT_VARIABLES
-            .iter()
-            .filter_map(|name| Some((name, env::var_os(name)?))),
-    );
-    command.envs(home.custom.iter().map(|folder| (HOME_VARIABLE, folder)));
+    let mut command = process::own_command(program, home);
     command
+        .args(["browser", "serve"])
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(Stdio::null());

@@ -1,9 +1,11 @@
 //! Other processes, asked about one at a time. This can take milliseconds, so it runs off the broker's thread.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 use tabmux_core::model::host::{Process, is_wrapper};
+use tabmux_proto::home::{HOME_VARIABLE, Home};
 
 use crate::os;
 
@@ -111,6 +113,17 @@ pub fn agent(shim: u32) -> Option<(u32, String)> {
         agent = parent;
     }
     Some((agent.pid, folder))
+}
+
+/// Runs `tabmux` for this home, with little else of the environment, as an agent's holds its API keys.
+pub fn own_command(program: &Path, home: &Home) -> Command {
+    let kept = os::KEPT_VARIABLES
+        .iter()
+        .filter_map(|name| Some((name, std::env::var_os(name)?)));
+    let mut command = Command::new(program);
+    command.env_clear().envs(kept);
+    command.envs(home.custom.iter().map(|folder| (HOME_VARIABLE, folder)));
+    command
 }
 
 /// The path of a process's program, and its values of these variables.
