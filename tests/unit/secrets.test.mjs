@@ -146,3 +146,24 @@ test("what only stands near a secret's word is shown", () => {
     assert.equal(hideSecrets(text), text);
   assert.ok(!isSecret("Parola chiave", "scarpe"));
 });
+
+test("a plural key hides its values, in a list or alone", () => {
+  for (const [text, wanted] of [
+    ['{"accessTokens":["a1b2", "c3d4"]}', '{"accessTokens":["(hidden)", "(hidden)"]}'],
+    ['{"api_keys":["k-1"],"oldPasswords":["123456"]}', '{"api_keys":["(hidden)"],"oldPasswords":["(hidden)"]}'],
+    ["/a?refresh_tokens=abc,def&n=1", "/a?refresh_tokens=(hidden)&n=1"],
+    ['{"clientSecrets":"swordfish"}', '{"clientSecrets":"(hidden)"}'],
+    [`{"tokens":["${HASH}"],"sessionIds":["${UUID}"]}`, '{"tokens":["(hidden)"],"sessionIds":["(hidden)"]}'],
+    [`/login?next=/a?deviceTokens=${HASH}`, "/login?next=/a?deviceTokens=(hidden)"],
+  ])
+    assert.equal(hideSecrets(text), wanted);
+});
+
+test("a plural key that counts things, or lists ordinary ones, is shown", () => {
+  for (const text of [
+    '{"accessTokens":3,"secrets":12,"input_tokens":152000,"maxTokens":"128k"}',
+    '{"cookies":"accepted","pins":["GPIO4"],"codes":["E42"],"address":"1 Main St"}',
+    `{"keys":["${UUID}"],"cacheKeys":["${HASH}"],"pageTokens":["${HASH}"]}`,
+  ])
+    assert.equal(hideSecrets(text), text);
+});

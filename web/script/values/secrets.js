@@ -20,13 +20,18 @@ const SECRET_KEY = anyWord(
 /** The same, in scripts that have no spaces between words. */
 const SECRET_SIGNS =
   /密码|密碼|密钥|验证码|驗證碼|卡号|パスワード|暗証番号|カード番号|認証コード|비밀번호|인증번호|카드 ?번호|كلمة المرور|סיסמה|पासवर्ड|รหัสผ่าน/;
+/** Plurals of secret keys that are mostly ordinary: a language model's tokens, a cookie banner's choice, a board's pins. */
+const AMBIGUOUS_PLURAL = /(?:(?<!(?:access|refresh|auth|bearer|csrf| id) ?)token| cookie| pin)s $/;
 /** Keys that often hold something ordinary, so that only an opaque value counts. */
-const DOUBTFUL_KEY = / (?:key|code|auth|pass|session|session id|sid|sig|signature|ticket|credentials?|csrf|xsrf) $/;
+const AMBIGUOUS_KEY = new RegExp(
+  ` (?:key|code|auth|pass|session|session id|sid|sig|signature|ticket|credential|csrf|xsrf)s? $|${AMBIGUOUS_PLURAL.source}`,
+);
+const SMALL_COUNT = /^\d{1,3}$/;
 /** Keys that say something about a secret, or use its word for something else. */
 const ORDINARY_KEY = new RegExp(
   " (?:id|name|type|kind|label|hint|count|length|limit|usage|url|uri|endpoint|policy|strength|status|errors?|at|" +
     "expires(?: in)?|expiry|expiration(?: date)?|ttl|scopes?|symbol|holder|brand|colou?r|amount|balance|price) $|" +
-    " (?:page|next|continuation|design|per) token | (?:map|gpio) pin | secret santa | parola chiave | name on | (?:sort|cache|idempotency|object) key ",
+    " (?:page|next|continuation|design|per) tokens? | (?:map|gpio) pins? | secret santa | parola chiave | name on | (?:sort|cache|idempotency|object) keys? ",
 );
 const UUID = /^[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}$/;
 const NUMBERING_KEY = / (?:id|order|invoice|tracking|imei|sku|ean|isbn|barcode|serial|phone|timestamp) /;
@@ -66,11 +71,14 @@ function isCardNumber(number, key) {
 function keyMakesSecret(key, text) {
   const words = wordsOf(key);
   const isOpaque = /^[\w.~+/=%:-]{16,}$/.test(text) && /\d[A-Za-z]|[a-z]\d/.test(text) && /[a-z]/.test(text);
-  if (words === " key " && UUID.test(text)) return false;
+  if (/^ keys? $/.test(words) && UUID.test(text)) return false;
   if (words.endsWith(" session id ")) return isOpaque;
-  if (/^(?: (?:user|db|smtp|admin|new|old))? pass $/.test(words)) return !/^\d{1,3}$/.test(text);
+  if (/^(?: (?:user|db|smtp|admin|new|old))? pass $/.test(words)) return !SMALL_COUNT.test(text);
   if (ORDINARY_KEY.test(words)) return false;
-  return SECRET_KEY.test(words) || SECRET_SIGNS.test(key) || (isOpaque && DOUBTFUL_KEY.test(words));
+  if (SECRET_KEY.test(words) || SECRET_SIGNS.test(key)) return true;
+  if (AMBIGUOUS_KEY.test(words) && isOpaque) return true;
+  const singular = words.replace(/s $/, " ");
+  return SECRET_KEY.test(singular) && !AMBIGUOUS_PLURAL.test(words) && !SMALL_COUNT.test(text);
 }
 
 /**
@@ -191,7 +199,7 @@ function withoutSecrets(source, found, depth = 0) {
     if (/^value$/i.test(key) && !text.slice(subject.from, end).includes("}")) key = subject.key;
     // Looking at the rest of a value again for each key inside it would take quadratic time.
     const isInValue = match.index < lookedAt;
-    if (match.index < done || (isInValue && !keyMakesSecret(key, "") && !DOUBTFUL_KEY.test(wordsOf(key)))) continue;
+    if (match.index < done || (isInValue && !keyMakesSecret(key, "") && !AMBIGUOUS_KEY.test(wordsOf(key)))) continue;
     const isQuery = match.groups?.sign === "=";
     for (const { start, value } of valuesAfter(text, match)) {
       if (text[end] === "{" || NAMING_KEY.test(key)) subject = { key: value || key, from: end };
