@@ -3,6 +3,7 @@
 /** @import { LinkTo } from "../script/wire.js" */
 import { firstCopy } from "../script/first-copy.js";
 import { startInspecting } from "../script/inspect/inspect.js";
+import { withdrawnError } from "../script/util.js";
 import { outcomeOf } from "../script/values/results.js";
 
 /** @typedef {{name: string, tools: {name: string}[], receive: (message: any) => void}} Registration */
@@ -92,7 +93,7 @@ export function runTool(id, name, args) {
   const inspecting = inspectingTool(name);
   if (inspecting) return outcomeOf(id, () => inspecting.execute(args, /** @type {any} */ (context)));
   const owner = [...registrations].findLast(({ tools }) => tools.some((tool) => tool.name === name));
-  if (!owner) throw new Error("The page has just withdrawn this tool.");
+  if (!owner) throw withdrawnError();
   return new Promise((end) => {
     callsInApp.set(id, end);
     owner.receive({ type: "call", id, tool: name, args, session: null });

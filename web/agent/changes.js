@@ -1,9 +1,8 @@
 // What the agent is told after its steps: what has changed in the page, and what went wrong in it.
 
 /** @import { Mark } from "../script/recording/tools.js" */
-import { MAX_CONTENT_BYTES, byteLength, clip, countFitting, fenced } from "../script/inspect/text.js";
-import { readableAddress } from "../script/reading/fields.js";
-import { outlineLines } from "../script/reading/outline.js";
+import { MAX_CONTENT_BYTES, byteLength, countFitting, fenced } from "../script/inspect/text.js";
+import { headingLines, outlineLines } from "../script/reading/outline.js";
 import { findTarget } from "../script/reading/targets.js";
 import { isVisible, squeeze } from "../script/reading/visible.js";
 import { markNow, problemsSince } from "../script/recording/tools.js";
@@ -16,8 +15,6 @@ const FROM_THE_LOAD = { load: "", serial: 0 };
 
 /** How the page stood before the steps, unless they have led to this load. @type {{lines: string[], mark: Mark} | undefined} */
 let start;
-
-const headingLines = () => [`Title: ${clip(squeeze(document.title), 200)}`, `URL: ${readableAddress(location.href)}`];
 
 /** Every click moves the focus, and must not pass for an effect. @param {string} line */
 const withoutFocus = (line) => line.replace(/ focused(?=[^[\]"]*@\w+\])/, "");

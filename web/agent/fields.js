@@ -3,16 +3,20 @@
 import { clip, countFitting, fenced } from "../script/inspect/text.js";
 import { MAX_NAME } from "../script/reading/names.js";
 import { findTarget } from "../script/reading/targets.js";
+import { innerRootOf } from "../script/reading/visible.js";
 import { isDisabled, isForeignFrame, problemWith, whenReady } from "./pointing.js";
 
 /** These have a picker, or parts that are typed in the browser's own order. */
 const PICKED_TYPES = ["color", "date", "datetime-local", "month", "range", "time", "week"];
 const UNTYPED_TYPES = ["button", "checkbox", "file", "image", "radio", "reset", "submit"];
 
+/** A label stands for its field. @param {Element} element @returns {Element} */
+const controlOf = (element) => Reflect.get(element, "control") ?? element;
+
 /** @param {string} target */
 async function readyField(target) {
   const { element } = await whenReady(() => findTarget(target), true);
-  return /** @type {HTMLInputElement} */ (Reflect.get(element, "control") ?? element);
+  return /** @type {HTMLInputElement} */ (controlOf(element));
 }
 
 /** @param {Element} element */
@@ -24,7 +28,7 @@ function announceInput(element) {
 function focusedElement() {
   let element = document.activeElement;
   for (;;) {
-    const inner = element && (element.shadowRoot ?? Reflect.get(element, "contentDocument"))?.activeElement;
+    const inner = element && innerRootOf(element)?.activeElement;
     if (!inner) return element;
     element = inner;
   }
@@ -99,10 +103,7 @@ export async function selectNatively(target, text) {
 }
 
 /** A hidden field goes by its label. @param {string} target @returns {Element} */
-export function fieldOf(target) {
-  const element = findTarget(target);
-  return Reflect.get(element, "control") ?? element;
-}
+export const fieldOf = (target) => controlOf(findTarget(target));
 
 /** One is often hidden behind a button, and so need not be visible. @param {string} target */
 export function isFileInput(target) {

@@ -2,7 +2,7 @@
 
 import { roleOf } from "../script/reading/roles.js";
 import { describeElement, findTarget } from "../script/reading/targets.js";
-import { isVisible, layoutParent } from "../script/reading/visible.js";
+import { innerRootOf, isVisible, layoutClosest } from "../script/reading/visible.js";
 import { fenced } from "../script/inspect/text.js";
 import { after, isAtRest, nextFrame } from "./settling.js";
 
@@ -11,6 +11,7 @@ import { after, isAtRest, nextFrame } from "./settling.js";
 const READY_WITHIN = 3000;
 /** Where in a box to try, as its middle may be under a badge or a sticky bar. */
 const SPOTS = [0.5, 0.2, 0.8];
+const CLICK_EVENTS = "pointerdown mousedown pointerup mouseup click auxclick dblclick contextmenu".split(" ");
 
 /** Where the window of an element's document lies in the top one. @param {Document} page @returns {Point} */
 function offsetOf(page) {
@@ -27,8 +28,8 @@ function offsetOf(page) {
 function elementAt(point) {
   let hit = document.elementFromPoint(point.x, point.y);
   for (;;) {
-    /** @type {Document | ShadowRoot | null | undefined} */
-    const inner = hit && (hit.shadowRoot ?? Reflect.get(hit, "contentDocument"));
+    /** @type {Document | ShadowRoot | null} */
+    const inner = hit && innerRootOf(hit);
     const { x, y } = offsetOf(inner?.ownerDocument ?? /** @type {Document} */ (inner ?? document));
     const deeper = inner?.elementFromPoint(point.x - x, point.y - y);
     if (!deeper || deeper === hit) return hit;
@@ -36,18 +37,12 @@ function elementAt(point) {
   }
 }
 
-/** @param {Element | null} element @param {(element: Element) => boolean} test */
-function isOrIsIn(element, test) {
-  while (element && !test(element)) element = layoutParent(element);
-  return !!element;
-}
-
 /** @param {Element} element */
 export const isForeignFrame = (element) => "contentWindow" in element && !Reflect.get(element, "contentDocument");
 
 /** @param {Element} element */
 export const isDisabled = (element) =>
-  isOrIsIn(element, (each) => each.matches(":disabled:not(fieldset), [aria-disabled=true]"));
+  !!layoutClosest(element, (each) => each.matches(":disabled:not(fieldset), [aria-disabled=true]"));
 
 /** @param {string} problem @param {Element[]} elements */
 export const problemWith = (problem, ...elements) =>
@@ -72,9 +67,8 @@ function pointNow(element) {
       );
       for (const point of points) {
         const hit = elementAt(point);
-        if (hit && isForeignFrame(hit)) cover ??= hit;
-        else if (isOrIsIn(hit, (each) => faces.includes(each))) return point;
-        else cover ??= hit;
+        if (hit && !isForeignFrame(hit) && layoutClosest(hit, (each) => faces.includes(each))) return point;
+        cover ??= hit;
       }
     }
   }
@@ -114,26 +108,15 @@ let aimed;
 
 /** The page may move as the mouse comes, as when a tooltip closes. A click then must not hit something else. */
 export function guardClicks() {
-  for (const type of [
-    "pointerdown",
-    "mousedown",
-    "pointerup",
-    "mouseup",
-    "click",
-    "auxclick",
-    "dblclick",
-    "contextmenu",
-  ]) {
-    const guard = (/** @type {Event} */ event) => {
-      if (!aimed || !event.isTrusted) return;
-      const faces = facesOf(aimed.element);
-      aimed.hasMissed ??= !event.composedPath().some((each) => faces.includes(/** @type {Element} */ (each)));
-      if (!aimed.hasMissed) return;
-      event.stopImmediatePropagation();
-      event.preventDefault();
-    };
-    addEventListener(type, guard, true);
-  }
+  const guard = (/** @type {Event} */ event) => {
+    if (!aimed || !event.isTrusted) return;
+    const faces = facesOf(aimed.element);
+    aimed.hasMissed ??= !event.composedPath().some((each) => faces.includes(/** @type {Element} */ (each)));
+    if (!aimed.hasMissed) return;
+    event.stopImmediatePropagation();
+    event.preventDefault();
+  };
+  for (const type of CLICK_EVENTS) addEventListener(type, guard, true);
 }
 
 /** Whether the click missed, and so was kept from the page. */
@@ -157,7 +140,7 @@ export const pointAt = (target, needsEnabled, isClicked = false) =>
 /** An option of the list that is open. Its name may be the chosen value's too. @param {string} name */
 export async function pointAtOption(name) {
   const isIt = (/** @type {Element} */ each) =>
-    /^(option|menuitem)/.test(roleOf(each) ?? "") && each.textContent?.trim() === name.trim() && isVisible(each);
+    /^(option|menuitem)/.test(roleOf(each)) && each.textContent?.trim() === name.trim() && isVisible(each);
   const find = () => [...document.querySelectorAll("[role]")].find(isIt) ?? findTarget(name);
   return aimAt(find, true, true);
 }

@@ -1,5 +1,7 @@
 // An origin's storage as JSON, and back. A browser context keeps it only in memory.
 
+import { tagOf } from "../script/values/json.js";
+
 /**
  * Later releases must read these, so only add fields.
  * @typedef {{local: [string, string][], databases?: Database[]}} Kept
@@ -30,7 +32,7 @@ const KINDS = {
 /** Throws for a value of any other kind, such as a key that may not be exported. @param {unknown} value @returns {unknown} */
 function packed(value) {
   if (value === null || ["string", "number", "boolean"].includes(typeof value)) return value;
-  const kind = Object.prototype.toString.call(value).slice(8, -1);
+  const kind = tagOf(value);
   return [kind, KINDS[kind][0](value)];
 }
 

@@ -3,7 +3,7 @@
 /** @import { FromBroker, Link, LinkEvents } from "../script/wire.js" */
 /** @import { Obstacle } from "./types.js" */
 import { isListening, meet } from "../proof.js";
-import { pause } from "../script/util.js";
+import { isLongOutage, pause, reconnectDelay } from "../script/util.js";
 import { devServers, settleDevServers } from "./dev-servers.js";
 import { readPairing } from "./upgrade.js";
 
@@ -55,10 +55,9 @@ export function pairedLink(page, on, onObstacle) {
         const obstacle = await converse().catch(() => /** @type {const} */ ("stranger"));
         if (isClosed) return;
         if (!obstacle) since = Date.now();
-        // A broker that is being replaced is back before it is worth a mention.
-        if (Date.now() - since > 1000) onObstacle(obstacle);
+        if (isLongOutage(since)) onObstacle(obstacle);
         on.down(obstacle ? "no-broker" : "connecting");
-        await pause(Math.min(50 + (Date.now() - since) / 4, 2000));
+        await pause(reconnectDelay(since));
       }
     },
     close(code) {

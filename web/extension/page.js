@@ -8,7 +8,7 @@ import { PRESENCE_EVENT, ownPresence } from "../script/connection/presence.js";
 import { eraseRecording, openRecording } from "../script/recording/recorder.js";
 import { watchPasswords } from "../script/reading/passwords.js";
 import { outcomeOf } from "../script/values/results.js";
-import { definitionOf, isOnLoopback } from "../script/util.js";
+import { definitionOf, isOnLoopback, withdrawnError } from "../script/util.js";
 import { awaitToolsDue, collectWebMcp } from "../script/webmcp/webmcp.js";
 import { hear, say } from "./channel.js";
 import { controlEmbed } from "./embed.js";
@@ -59,7 +59,7 @@ function startPage() {
     const context = { signal: abort.signal, client, progress: (...values) => say("progress", { run, values }) };
     const execute = () => {
       const tool = offered().find((tool) => tool.name === name);
-      if (!tool) throw new Error("The page has just withdrawn this tool.");
+      if (!tool) throw withdrawnError();
       return tool.execute(args, /** @type {CallContext} */ (context));
     };
     say("outcome", { run }, await outcomeOf("", execute));

@@ -4,7 +4,7 @@
 import { LOOPBACK, chooseDevServers, devServers, isLoopback, loadDevServers, settleDevServers } from "./dev-servers.js";
 
 /** Those that are stored and that the browser grants, by origin. @type {Map<string, Site>} */
-export const sites = new Map();
+const sites = new Map();
 
 /** Without its port, a pattern would take in the host's other origins. @param {string} origin */
 export function patternOf(origin) {

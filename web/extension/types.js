@@ -46,5 +46,3 @@
  * @typedef {{devServers: DevServers, site?: Site, tab?: TabView, error?: string}} View What the popup shows.
  * @typedef {{devServers: boolean} | {connect: true} | {disconnect: true} | {set: Partial<Site>} | {serve: string | null}} Wish What it asks for.
  */
-
-export {};

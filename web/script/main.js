@@ -38,8 +38,9 @@ export function main(isBundled) {
     Reflect.set(globalThis, "tabmux", copy.api);
     const { name, port, project, inspect } = tag.dataset;
     const inspects = inspect !== undefined && inspect !== "false";
-    copy.offerWebMcp({ name, port: port ? Number(port) : HUB_PORT, project, inspect: inspects });
-    if (inspects) offerComments(port ? Number(port) : HUB_PORT, project);
+    const hubPort = port ? Number(port) : HUB_PORT;
+    copy.offerWebMcp({ name, port: hubPort, project, inspect: inspects });
+    if (inspects) offerComments(hubPort, project);
   }
   return copy.api;
 }

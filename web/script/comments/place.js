@@ -5,7 +5,7 @@ import { clip } from "../inspect/text.js";
 import { readableAddress } from "../reading/fields.js";
 import { outlineLines } from "../reading/outline.js";
 import { describeElement, selectThroughRoots } from "../reading/targets.js";
-import { layoutParent, squeeze } from "../reading/visible.js";
+import { layoutClosest, layoutParent, squeeze } from "../reading/visible.js";
 import { placeOnServer, stackMapper } from "../recording/stacks.js";
 
 /** A library's components may lie this deep inside the app's own. */
@@ -94,9 +94,7 @@ export async function placeOf(element, selected) {
 export function isInView(element) {
   const modals = [...document.querySelectorAll(":modal, [aria-modal=true]")].filter((each) => each.checkVisibility());
   const top = modals.at(-1);
-  let each = /** @type {Element | null | undefined} */ (element);
-  while (top && each && each !== top) each = layoutParent(each);
-  return !!each && element.checkVisibility();
+  return (!top || !!layoutClosest(element, (each) => each === top)) && element.checkVisibility();
 }
 
 /** The element that a comment is about, if the page has it now. @param {string} target */

@@ -2,6 +2,7 @@
 
 /** @import { CallContext, Tool } from "../api.js" */
 /** @import { Call } from "../wire.js" */
+import { withdrawnError } from "../util.js";
 import { outcomeOf } from "../values/results.js";
 import { encodeMessage } from "../wire.js";
 
@@ -52,7 +53,7 @@ export function callsFor(findTool, send, describe = outcomeOf) {
       const { tool: name, args, session } = entry.call;
       const execute = () => {
         const tool = findTool(name);
-        if (!tool) throw new Error("The page has just withdrawn this tool.");
+        if (!tool) throw withdrawnError();
         return tool.execute(args, /** @type {CallContext} */ ({ signal, progress, session, client: calls.client }));
       };
       const outcome = await describe(id, execute);

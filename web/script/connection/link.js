@@ -3,7 +3,7 @@
 /** @import { Obstacle } from "../api.js" */
 /** @import { LinkTo } from "../wire.js" */
 import { probedUrls } from "../own.js";
-import { hasNoOrigin, isOnLoopback, pause } from "../util.js";
+import { hasNoOrigin, isLongOutage, isOnLoopback, pause, reconnectDelay } from "../util.js";
 import { quietProbe } from "./probe.js";
 import { readStored, writeStored } from "./records.js";
 
@@ -113,7 +113,7 @@ export const linkTo = (port, statedProject, on) => {
           on.down("connecting");
         }
         if (refusedAt) await pauseForApproval(Date.now() - refusedAt);
-        else await pause(Math.min(50 + (Date.now() - since) / 4, 2000));
+        else await pause(reconnectDelay(since));
         if (turn !== mine) return;
         /** @type {Obstacle | null} */
         let obstacle = isSafariOnHttps() ? "safari-https" : "no-broker";
@@ -121,8 +121,7 @@ export const linkTo = (port, statedProject, on) => {
         else if (refusedAt || !(await probe.isDown())) obstacle = await findObstacle(host, query());
         else writeStored(key, { wasUp: false });
         refusedAt = obstacle === "not-approved" ? (refusedAt ?? Date.now()) : undefined;
-        // A broker that is being replaced is back before it is worth a mention.
-        const isNews = obstacle !== "no-broker" || Date.now() - since > 1000;
+        const isNews = obstacle !== "no-broker" || isLongOutage(since);
         if (turn === mine && obstacle && isNews) on.down(obstacle);
         if (obstacle === "blocked-by-csp" || (obstacle === "not-approved" && hasNoOrigin())) return;
         worthTrying = !obstacle || blocked.has("http");

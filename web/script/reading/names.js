@@ -13,7 +13,7 @@ const CAPTION_OF_INPUT = new Map([
 ]);
 
 /** The elements that an attribute lists by id. @param {any} element @param {string} attribute @returns {Element[]} */
-export function listedBy(element, attribute) {
+function listedBy(element, attribute) {
   const ids = element.getAttribute(attribute)?.split(/\s+/) ?? [];
   return ids.flatMap((/** @type {string} */ id) => element.getRootNode().getElementById?.(id) ?? []);
 }

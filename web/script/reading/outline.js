@@ -1,9 +1,17 @@
 // The page as lines: read into a tree, pruned, and rendered.
 
+import { clip } from "../inspect/text.js";
+import { readableAddress } from "./fields.js";
 import { windowLines } from "./overflow.js";
 import { dropDevToolbars, dropRepeatedLabels, splitByLayer } from "./prune.js";
 import { renderLines } from "./render.js";
 import { Reading } from "./tree.js";
+import { squeeze } from "./visible.js";
+
+export const headingLines = () => [
+  `Title: ${clip(squeeze(document.title), 200)}`,
+  `URL: ${readableAddress(location.href)}`,
+];
 
 /** @param {Element} root */
 export function readPruned(root) {

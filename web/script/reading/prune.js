@@ -4,14 +4,14 @@
 /** @import { Area } from "./visible.js" */
 import { MAX_NAME } from "./names.js";
 import { hasContent, isControl, partsIn } from "./tree.js";
-import { layoutParent, showsIn, windowArea } from "./visible.js";
+import { layoutClosest, showsIn, windowArea } from "./visible.js";
 
 const DEV_TOOLBARS =
   "tabmux-comments, nextjs-portal, astro-dev-toolbar, vercel-live-feedback, #nuxt-devtools-container, #__vue-devtools-container__, " +
   ".tsqd-parent-container, .TanStackRouterDevtools, #djDebug, #djDebugRoot, .sf-toolbar, .phpdebugbar";
 
 /** @param {Part} part */
-export const isDialog = ({ role }) => role === "dialog" || role === "alertdialog";
+const isDialog = ({ role }) => role === "dialog" || role === "alertdialog";
 
 /** A toolbar's dialog stays, as that is how it shows an error. @param {Part} root */
 export function dropDevToolbars(root) {
@@ -110,10 +110,7 @@ export function splitByLayer(root) {
   const layers = partsIn(root).filter((part) => part.element.ownerDocument === document && isLayer(part));
   const layerElements = new Set(layers.map(({ element }) => element));
   /** @param {Element | null} hit */
-  const layerAt = (hit) => {
-    while (hit && !layerElements.has(hit)) hit = layoutParent(hit);
-    return hit;
-  };
+  const layerAt = (hit) => layoutClosest(hit, (each) => layerElements.has(each));
   const onTop = layers.filter(
     ({ element, sight }) => sight && hitsIn(sight.box).some((hit) => layerAt(hit) === element),
   );

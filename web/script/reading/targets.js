@@ -7,7 +7,7 @@ import { splitByLayer } from "./prune.js";
 import { looksLikeReference, referencedElement } from "./references.js";
 import { bracketOf, plainTextOf } from "./render.js";
 import { Reading, isControl, partsIn } from "./tree.js";
-import { isVisible, layoutParent, squeeze } from "./visible.js";
+import { innerRootOf, isVisible, layoutParent, squeeze } from "./visible.js";
 
 const MAX_CANDIDATES = 15;
 const MAX_DESCRIPTION = 60;
@@ -57,9 +57,7 @@ function likeliestFor(controls, text) {
 
 /** @param {Document | ShadowRoot} root @param {string} selector @returns {Element[]} */
 export function selectThroughRoots(root, selector) {
-  const inner = [...root.querySelectorAll("*")].flatMap(
-    (each) => each.shadowRoot ?? Reflect.get(each, "contentDocument") ?? [],
-  );
+  const inner = [...root.querySelectorAll("*")].flatMap((each) => innerRootOf(each) ?? []);
   return [...root.querySelectorAll(selector), ...inner.flatMap((each) => selectThroughRoots(each, selector))];
 }
 

@@ -1,23 +1,21 @@
 // The tool that reads what the page shows.
 
 /** @import { Tool } from "../api.js" */
-import { clip, countFitting, fenced } from "../inspect/text.js";
-import { readableAddress } from "./fields.js";
-import { outlineLines } from "./outline.js";
+import { countFitting, fenced } from "../inspect/text.js";
+import { headingLines, outlineLines } from "./outline.js";
 import { watchPasswords } from "./passwords.js";
 import { findTarget } from "./targets.js";
-import { squeeze } from "./visible.js";
 
 const LINES_PER_CALL = 500;
 
 /** @param {{target?: any, offset?: any}} args */
-export function readText({ target, offset }) {
+function readText({ target, offset }) {
   offset ??= 0;
   if (!Number.isInteger(offset) || offset < 0) throw new Error("offset must be a whole number, from 0.");
   const lines = outlineLines((target ?? "") === "" ? undefined : findTarget(target), offset + LINES_PER_CALL + 1);
   if (lines.length === 0) return "The target shows nothing: it is hidden or empty.";
   if (offset >= lines.length) throw new Error(`offset is past the end, as there are ${lines.length} lines.`);
-  const heading = [`Title: ${clip(squeeze(document.title), 200)}`, `URL: ${readableAddress(location.href)}`];
+  const heading = headingLines();
   const end = offset + countFitting([...heading, ...lines.slice(offset, offset + LINES_PER_CALL)]) - heading.length;
   const text = fenced([...heading, ...lines.slice(offset, end)]);
   return end < lines.length ? `${text}\nMore follows. To read on, pass offset: ${end}` : text;

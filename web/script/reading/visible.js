@@ -147,6 +147,19 @@ export function lookAt(element, parent) {
 export const layoutParent = (element) =>
   element.assignedSlot ?? element.parentElement ?? /** @type {ShadowRoot | null} */ (element.parentNode)?.host ?? null;
 
+/**
+ * The element or its nearest ancestor in the layout that passes a test.
+ * @param {Element | null} element
+ * @param {(element: Element) => boolean} test
+ */
+export function layoutClosest(element, test) {
+  while (element && !test(element)) element = layoutParent(element);
+  return element;
+}
+
+/** Its open shadow root, or its document if it is a same-origin frame. @param {Element} element @returns {Document | ShadowRoot | null} */
+export const innerRootOf = (element) => element.shadowRoot ?? Reflect.get(element, "contentDocument") ?? null;
+
 /** The nodes that are laid out in it. @param {Element} element @returns {Node[]} */
 export function layoutChildren(element) {
   const assigned = element.localName === "slot" && /** @type {HTMLSlotElement} */ (element).assignedNodes?.();

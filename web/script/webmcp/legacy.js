@@ -1,5 +1,7 @@
 // Polyfill 2.2.0 has only `navigator.modelContext`, with no getTools() and no event. This gives it today's shape.
 
+import { withdrawnError } from "../util.js";
+
 /** It is kept on the polyfill's context, where another copy of the script finds it. */
 const ADAPTED = Symbol.for("tabmux.adapted");
 
@@ -11,8 +13,7 @@ function adapt(old) {
     /** @param {any} tool @param {object} input @param {{signal: AbortSignal}} options */
     async executeTool({ name, annotations }, input, options) {
       // The list lags behind the page, and what was let through as a read must not run a change.
-      if (annotations?.readOnlyHint && !old.tools.get(name)?.annotations?.readOnlyHint)
-        throw new Error("The page has just withdrawn this tool.");
+      if (annotations?.readOnlyHint && !old.tools.get(name)?.annotations?.readOnlyHint) throw withdrawnError();
       return old.getTestingShim().executeTool(name, JSON.stringify(input), options);
     },
   });

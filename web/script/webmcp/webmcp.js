@@ -6,10 +6,17 @@ import { STAND_IN, followModelContext, modelContextOf } from "./context.js";
 import { findToolForm, runForm } from "./forms.js";
 import { ancestorsOf, enlist, ownerOf, shareOf } from "./frames.js";
 import { legacyContextOf } from "./legacy.js";
-import { pause } from "../util.js";
+import { pause, withdrawnError } from "../util.js";
 import { parsed, runWitnessed, witnessRegistrations, witnessedTool } from "./witness.js";
 
-const HINTS = ["readOnly", "destructive", "consequential", "idempotent", "openWorld", "untrustedContent"];
+const HINTS = [
+  "readOnlyHint",
+  "destructiveHint",
+  "consequentialHint",
+  "idempotentHint",
+  "openWorldHint",
+  "untrustedContentHint",
+];
 
 /**
  * A call in a frame that has gone would never end.
@@ -39,7 +46,7 @@ async function executeFound({ context, seenIn, tool, owner }, args, signal) {
     tool = [...((await current?.getTools()) ?? [])].find(
       (/** @type {any} */ other) => other.name === name && ownerOf(other, seenIn) === owner,
     );
-    if (!tool) throw new Error("The page has just withdrawn this tool.");
+    if (!tool) throw withdrawnError();
   }
   // Browsers take an object and the polyfill a string. Trying one and then the other could run it twice.
   const input = { toJSON: () => args, toString: () => JSON.stringify(args) };
@@ -86,9 +93,8 @@ function fromWebMcp(found) {
   const { tool, owner } = found;
   // The polyfill drops the hints that it does not know.
   const written = witnessedTool(owner, tool.name)?.annotations;
-  const hints = HINTS.map((hint) => `${hint}Hint`);
   const annotations = Object.fromEntries(
-    hints.map((hint) => [hint, tool.annotations?.[hint] ?? written?.[hint] ?? undefined]),
+    HINTS.map((hint) => [hint, tool.annotations?.[hint] ?? written?.[hint] ?? undefined]),
   );
   return {
     name: tool.name,
@@ -99,8 +105,7 @@ function fromWebMcp(found) {
     execute(args, call) {
       const [own, now, { signal }] = [nativeFunctionOf(found), witnessedTool(owner, tool.name), call];
       // The list lags behind the page, and what was let through as a read must not run a change.
-      if (annotations.readOnlyHint && now && !now.annotations?.readOnlyHint)
-        throw new Error("The page has just withdrawn this tool.");
+      if (annotations.readOnlyHint && now && !now.annotations?.readOnlyHint) throw withdrawnError();
       const isRead = own && now?.annotations?.readOnlyHint === true;
       if (isRead) return readInPlace(found, () => own(args, { signal }), signal);
       const run = () => executeFound(found, args, signal);
