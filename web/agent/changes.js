@@ -8,7 +8,7 @@ import { isVisible, squeeze } from "../script/reading/visible.js";
 import { markNow, problemsSince } from "../script/recording/tools.js";
 import { changedLines } from "./lines.js";
 import { problemWith } from "./pointing.js";
-import { after } from "./settling.js";
+import { realPause } from "./settling.js";
 
 const PROBLEM_BYTES = 3000;
 const FROM_THE_LOAD = { load: "", serial: 0 };
@@ -16,7 +16,7 @@ const FROM_THE_LOAD = { load: "", serial: 0 };
 /** How the page stood before the steps, unless they have led to this load. @type {{lines: string[], mark: Mark} | undefined} */
 let start;
 
-/** Every click moves the focus, and must not pass for an effect. @param {string} line */
+/** Every click moves the focus, which is not reported as a change. @param {string} line */
 const withoutFocus = (line) => line.replace(/ focused(?=[^[\]"]*@\w+\])/, "");
 
 export function begin() {
@@ -45,7 +45,7 @@ export async function report(taken, status) {
     const butFocus = focused.length > 0 ? `, apart from the focus. ${fenced(focused)}` : ".";
     return [...parts, `Nothing in the page's text has changed${butFocus}`].join("\n");
   }
-  // Where most has changed, as on another route, the page itself is the shorter account.
+  // Where most has changed, as on another route, the whole page is shorter than the changes.
   if (changes && changes.length <= all.length) {
     const fitting = countFitting(changes, room);
     parts.push(`Lines that came (+) and went (-). ${fenced(changes.slice(0, fitting))}`);
@@ -71,7 +71,7 @@ function checkShown(target, text) {
 
 /** Waits for a target, for a text, or for a text in a target. @param {string | null} target @param {string | null} text @param {number} ms */
 export async function waitFor(target, text, ms) {
-  for (const end = performance.now() + ms; ; await after(50)) {
+  for (const end = performance.now() + ms; ; await realPause(50)) {
     try {
       return checkShown(target, text);
     } catch (error) {

@@ -4,7 +4,7 @@ import { roleOf } from "../script/reading/roles.js";
 import { describeElement, findTarget } from "../script/reading/targets.js";
 import { innerRootOf, isVisible, layoutClosest } from "../script/reading/visible.js";
 import { fenced } from "../script/inspect/text.js";
-import { after, isAtRest, nextFrame } from "./settling.js";
+import { isAtRest, nextFrame, realPause } from "./settling.js";
 
 /** @typedef {{x: number, y: number}} Point In the top window. */
 
@@ -49,25 +49,26 @@ export const problemWith = (problem, ...elements) =>
   new Error(`${problem}\n${fenced(elements.map((element) => describeElement(element)))}`);
 
 /** A styled checkbox hides its input, and shows its label. @param {Element} element @returns {Element[]} */
-const facesOf = (element) => [element, ...(Reflect.get(element, "labels") ?? [])];
+const withLabels = (element) => [element, ...(Reflect.get(element, "labels") ?? [])];
 
 /** @param {Element} element @returns {Point | Error} */
 function pointNow(element) {
-  const faces = facesOf(element);
-  const isTransparentField = (/** @type {Element} */ face) => face.localName === "input" && face.checkVisibility();
+  const clickables = withLabels(element);
+  const isTransparentField = (/** @type {Element} */ clickable) =>
+    clickable.localName === "input" && clickable.checkVisibility();
   /** @type {Element | null} */
   let cover = null;
-  for (const face of faces.filter((each) => isVisible(each) || isTransparentField(each))) {
+  for (const clickable of clickables.filter((each) => isVisible(each) || isTransparentField(each))) {
     for (const block of /** @type {const} */ ([null, "center", "end", "start"])) {
-      if (block) face.scrollIntoView({ block, inline: "nearest", behavior: "instant" });
-      const { x, y } = offsetOf(face.ownerDocument);
-      const boxes = [face, ...face.children].flatMap((each) => [...each.getClientRects()]).slice(0, 4);
+      if (block) clickable.scrollIntoView({ block, inline: "nearest", behavior: "instant" });
+      const { x, y } = offsetOf(clickable.ownerDocument);
+      const boxes = [clickable, ...clickable.children].flatMap((each) => [...each.getClientRects()]).slice(0, 4);
       const points = boxes.flatMap((box) =>
         SPOTS.map((part) => ({ x: x + box.left + box.width * part, y: y + box.top + box.height * part })),
       );
       for (const point of points) {
         const hit = elementAt(point);
-        if (hit && !isForeignFrame(hit) && layoutClosest(hit, (each) => faces.includes(each))) return point;
+        if (hit && !isForeignFrame(hit) && layoutClosest(hit, (each) => clickables.includes(each))) return point;
         cover ??= hit;
       }
     }
@@ -98,21 +99,23 @@ export async function whenReady(find, needsEnabled) {
       return { element, point: now };
     if (performance.now() > end) throw now instanceof Error ? now : problemWith("The target keeps moving:", element);
     last = now;
-    await (now instanceof Error ? after(50) : nextFrame());
+    await (now instanceof Error ? realPause(50) : nextFrame());
     if (!element.isConnected) element = find();
   }
 }
 
 /** The click that is about to come. @type {{element: Element, hasMissed?: boolean} | undefined} */
-let aimed;
+let expectedClick;
 
 /** The page may move as the mouse comes, as when a tooltip closes. A click then must not hit something else. */
 export function guardClicks() {
   const guard = (/** @type {Event} */ event) => {
-    if (!aimed || !event.isTrusted) return;
-    const faces = facesOf(aimed.element);
-    aimed.hasMissed ??= !event.composedPath().some((each) => faces.includes(/** @type {Element} */ (each)));
-    if (!aimed.hasMissed) return;
+    if (!expectedClick || !event.isTrusted) return;
+    const clickables = withLabels(expectedClick.element);
+    expectedClick.hasMissed ??= !event
+      .composedPath()
+      .some((each) => clickables.includes(/** @type {Element} */ (each)));
+    if (!expectedClick.hasMissed) return;
     event.stopImmediatePropagation();
     event.preventDefault();
   };
@@ -121,28 +124,28 @@ export function guardClicks() {
 
 /** Whether the click missed, and so was kept from the page. */
 export function endClick() {
-  const hasMissed = !!aimed?.hasMissed;
-  aimed = undefined;
+  const hasMissed = !!expectedClick?.hasMissed;
+  expectedClick = undefined;
   return hasMissed;
 }
 
 /** @param {() => Element} find @param {boolean} needsEnabled @param {boolean} isClicked */
-async function aimAt(find, needsEnabled, isClicked) {
+async function pointWhenReady(find, needsEnabled, isClicked) {
   const { element, point } = await whenReady(find, needsEnabled);
-  aimed = isClicked ? { element } : undefined;
+  expectedClick = isClicked ? { element } : undefined;
   return point;
 }
 
 /** @param {string} target @param {boolean} needsEnabled */
 export const pointAt = (target, needsEnabled, isClicked = false) =>
-  aimAt(() => findTarget(target), needsEnabled, isClicked);
+  pointWhenReady(() => findTarget(target), needsEnabled, isClicked);
 
 /** An option of the list that is open. Its name may be the chosen value's too. @param {string} name */
 export async function pointAtOption(name) {
   const isIt = (/** @type {Element} */ each) =>
     /^(option|menuitem)/.test(roleOf(each)) && each.textContent?.trim() === name.trim() && isVisible(each);
   const find = () => [...document.querySelectorAll("[role]")].find(isIt) ?? findTarget(name);
-  return aimAt(find, true, true);
+  return pointWhenReady(find, true, true);
 }
 
 /** What is being dragged may lie over the place to drop it. @param {string} target @returns {Point} */

@@ -22,8 +22,8 @@ export const nextFrame = () =>
 /** @type {{postTask(task: () => void, options: object): void}} */
 const scheduler = Reflect.get(window, "scheduler");
 
-/** @param {number} ms */
-export const after = (ms) => new Promise((resolve) => startTimer(resolve, ms));
+/** It uses the browser's own timer, whatever the page has replaced. @param {number} ms */
+export const realPause = (ms) => new Promise((resolve) => startTimer(resolve, ms));
 
 export function watchActivity() {
   const note = () => (hasChanged = true);

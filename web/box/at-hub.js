@@ -12,7 +12,7 @@ startBox((site, query, on) => {
   let socket;
   /** It grows until a broker speaks, as one that listens may refuse. */
   let wait = 200;
-  const converse = () =>
+  const runSocket = () =>
     new Promise((resolve) => {
       socket = new WebSocket(address);
       socket.onmessage = ({ data }) => {
@@ -23,7 +23,7 @@ startBox((site, query, on) => {
     });
   (async () => {
     for (;;) {
-      await converse();
+      await runSocket();
       on.down();
       do {
         await pause(wait);

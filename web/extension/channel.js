@@ -27,7 +27,7 @@
  * @param {Members<Kind>} members
  * @param {string} [text] It follows as it is, which spares a large result being escaped.
  */
-export function say(kind, members, text = "") {
+export function sendEvent(kind, members, text = "") {
   dispatchEvent(new CustomEvent(`tabmux:${kind}`, { detail: `${JSON.stringify(members)}\n${text}` }));
 }
 
@@ -36,7 +36,7 @@ export function say(kind, members, text = "") {
  * @param {Kind} kind
  * @param {(members: Members<Kind>, text: string) => void} listener
  */
-export function hear(kind, listener) {
+export function onEvent(kind, listener) {
   addEventListener(`tabmux:${kind}`, (event) => {
     const { detail } = /** @type {CustomEvent<string>} */ (event);
     const end = detail.indexOf("\n");

@@ -33,7 +33,7 @@ function updateDevServers(change) {
 export const loadDevServers = () => updateDevServers(async (stored) => stored);
 
 /**
- * The way back leaves the config alone unless the button changed it, as pages with tabmux.js may rely on it.
+ * Turning it off leaves the config alone unless the button changed it, as pages with tabmux.js may rely on it.
  * @param {boolean} isOn
  */
 export const chooseDevServers = (isOn) =>

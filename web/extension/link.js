@@ -22,7 +22,7 @@ export function pairedLink(page, on, onObstacle) {
   let [isClosed, isProven] = [false, false];
 
   /** Resolves when the socket is over: to why, or to nothing if it was let in. */
-  async function converse() {
+  async function runSocket() {
     if (page.needsProject && devServers.isDue) await settleDevServers();
     const { port, secret } = await readPairing();
     /** @type {Obstacle | undefined} */
@@ -52,7 +52,7 @@ export function pairedLink(page, on, onObstacle) {
   return {
     async open() {
       for (let since = Date.now(); !isClosed;) {
-        const obstacle = await converse().catch(() => /** @type {const} */ ("stranger"));
+        const obstacle = await runSocket().catch(() => /** @type {const} */ ("stranger"));
         if (isClosed) return;
         if (!obstacle) since = Date.now();
         if (isLongOutage(since)) onObstacle(obstacle);

@@ -10,7 +10,7 @@ import { watchPasswords } from "../script/reading/passwords.js";
 import { outcomeOf } from "../script/values/results.js";
 import { definitionOf, isOnLoopback, withdrawnError } from "../script/util.js";
 import { awaitToolsDue, collectWebMcp } from "../script/webmcp/webmcp.js";
-import { hear, say } from "./channel.js";
+import { onEvent, sendEvent } from "./channel.js";
 import { controlEmbed } from "./embed.js";
 import { providePolyfill } from "./polyfill.js";
 
@@ -39,11 +39,11 @@ function startPage() {
     const presence = ownPresence();
     suspendEmbed(isConnected && own.length > 0 && presence !== "approved");
     showComments?.(inspects && isDue ? box : undefined);
-    say("tools", { tools: offered().map(definitionOf), presence, needsReload });
+    sendEvent("tools", { tools: offered().map(definitionOf), presence, needsReload });
   }
 
-  hear("record", startInspecting);
-  hear("hello", (settings) => {
+  onEvent("record", startInspecting);
+  onEvent("hello", (settings) => {
     [inspects, isConnected, box] = [settings.inspects, !settings.isOver, settings.box];
     if (inspects) {
       openRecording(performance.now());
@@ -51,18 +51,18 @@ function startPage() {
     } else eraseRecording();
     announce();
   });
-  hear("abort", ({ run }) => running.get(run)?.abort());
-  hear("run", async ({ run, tool: name, args, client }) => {
+  onEvent("abort", ({ run }) => running.get(run)?.abort());
+  onEvent("run", async ({ run, tool: name, args, client }) => {
     const abort = new AbortController();
     running.set(run, abort);
     /** @type {Omit<CallContext, "session">} A site is told of no session. */
-    const context = { signal: abort.signal, client, progress: (...values) => say("progress", { run, values }) };
+    const context = { signal: abort.signal, client, progress: (...values) => sendEvent("progress", { run, values }) };
     const execute = () => {
       const tool = offered().find((tool) => tool.name === name);
       if (!tool) throw withdrawnError();
       return tool.execute(args, /** @type {CallContext} */ (context));
     };
-    say("outcome", { run }, await outcomeOf("", execute));
+    sendEvent("outcome", { run }, await outcomeOf("", execute));
     running.delete(run);
   });
   addEventListener(PRESENCE_EVENT, () => queueMicrotask(announce));

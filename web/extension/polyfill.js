@@ -75,7 +75,10 @@ function watchForPolyfill() {
   watchReads("isSecureContext", () => {
     if (reads === undefined) {
       const stop = watchReads("navigator", () => (reads = (reads ?? 0) + 1));
-      queueMicrotask(() => (reads = void stop()));
+      queueMicrotask(() => {
+        stop();
+        reads = undefined;
+      });
     }
     reads = 0;
   });

@@ -1,6 +1,6 @@
-// The popup: how this tab stands, and what the person chooses for it and its site.
+// The popup: this tab's status, and what the person chooses for it and its site.
 
-/** @import { Details, Obstacle, Project, Session, Site, TabView, View, Wish } from "./types.js" */
+/** @import { Details, Obstacle, PopupRequest, Project, Session, Site, TabView, View } from "./types.js" */
 import { byId, element, projectOf } from "../dom.js";
 import { verdictOf } from "../outcomes.js";
 import { ago, badge, button, choice, code, count, dim, having } from "../parts.js";
@@ -8,10 +8,10 @@ import { patch, steadily } from "../patch.js";
 import { devServersSection, requestLoopback } from "./dev-servers-button.js";
 import { patternOf } from "./sites.js";
 
-/** @typedef {[word: string, tone: string, ...remedy: (string | Node)[]]} Standing */
+/** @typedef {[word: string, tone: string, ...remedy: (string | Node)[]]} Status */
 /** @typedef {"loading" | "failed" | "loaded"} Load How far the browser has got with the tab's page. */
 
-/** @type {Record<Obstacle, (origin: string) => Standing>} */
+/** @type {Record<Obstacle, (origin: string) => Status>} */
 const OBSTACLES = {
   "no-broker": () => ["not running", "warn", "tabmux is not running. It starts with your next agent session."],
   frozen: () => ["not answering", "bad", "tabmux does not answer. If that lasts, run ", code("tabmux restart"), "."],
@@ -49,21 +49,21 @@ const CHANGES = [
   ["allow", "Allow"],
   ["deny", "Read only"],
 ];
-const STARTED = new Intl.DateTimeFormat(undefined, { weekday: "short", hour: "numeric", minute: "2-digit" });
+const START_TIME_FORMAT = new Intl.DateTimeFormat(undefined, { weekday: "short", hour: "numeric", minute: "2-digit" });
 
 /** @param {Project} project */
 const placeName = ({ path, branch }) => [projectOf(path), branch].filter(Boolean).join(" on ");
 
-/** What keeps calls from running in a tab that is connected. @param {Details} details @returns {Standing | undefined} */
-function hindranceOf({ tab, paused, refusesChanges }) {
+/** What keeps calls from running in a tab that is connected. @param {Details} details @returns {Status | undefined} */
+function blockedStatusOf({ tab, paused, refusesChanges }) {
   if (tab?.doubt) return ["in doubt", "warn", `No session lists this tab. ${tab.doubt}`];
   if (paused) return ["paused", "warn", "Agents make no change in any tab until you run ", code("tabmux resume"), "."];
   if (refusesChanges)
     return ["config broken", "bad", "Agents make no change until it is mended. Run ", code("tabmux doctor"), "."];
 }
 
-/** @param {string} origin @param {TabView | undefined} tab @param {Load} load @returns {Standing} */
-function standingOf(origin, tab, load) {
+/** @param {string} origin @param {TabView | undefined} tab @param {Load} load @returns {Status} */
+function statusOf(origin, tab, load) {
   const reload = button("Reload this tab", "Reload this tab", { reload: true });
   if (tab?.page?.presence === "approved") {
     return [
@@ -93,7 +93,7 @@ function standingOf(origin, tab, load) {
     ];
   if (tab.state.status !== "connected" || !tab.details?.tab) return ["connecting", "dim"];
   return (
-    hindranceOf(tab.details) ?? [
+    blockedStatusOf(tab.details) ?? [
       "connected",
       "good",
       "Agents know this tab as ",
@@ -132,7 +132,7 @@ function whoSection({ claim, shared }, sessions) {
     const doing = dotted(
       isTaken && id !== claim ? "has another tab" : worksHere && "works here",
       lastAgentCallAt ? `called ${ago(lastAgentCallAt)}` : "no call yet",
-      `since ${STARTED.format(new Date(startedAt))}`,
+      `since ${START_TIME_FORMAT.format(new Date(startedAt))}`,
     );
     return row(id, id === claim, nameOf(session), who, doing);
   });
@@ -158,7 +158,7 @@ function siteSection(origin, { changes, inspects, newTabsWait }) {
 }
 
 /** @param {Details} details */
-function activity({ tab, tools, calls, paused, refusesChanges }) {
+function activitySections({ tab, tools, calls, paused, refusesChanges }) {
   /** @param {Details["tools"][number]} tool */
   const ruleOf = ({ isChange, action }) => {
     if (action === "deny" || (isChange && refusesChanges)) return badge("denied", "bad");
@@ -183,7 +183,7 @@ function activity({ tab, tools, calls, paused, refusesChanges }) {
 
 /** @param {string} origin @param {View} view @param {Load} load */
 function popupOf(origin, { site, tab, error }, load) {
-  const [word, tone, ...remedy] = site ? standingOf(origin, tab, load) : ["not connected", "dim"];
+  const [word, tone, ...remedy] = site ? statusOf(origin, tab, load) : ["not connected", "dim"];
   const details = tab?.state && !tab.obstacle ? tab.details : undefined;
   const head = element(
     "header",
@@ -211,7 +211,7 @@ function popupOf(origin, { site, tab, error }, load) {
     tab && details && whoSection(tab.choice, details.sessions),
     siteSection(origin, site),
     !site.needsProject && button("Disconnect this site", "Disconnect this site", { disconnect: true }),
-    ...(details?.tab ? activity(details) : []),
+    ...(details?.tab ? activitySections(details) : []),
   ];
 }
 
@@ -270,16 +270,16 @@ async function startPopup() {
   follow(tab);
   chrome.tabs.onUpdated.addListener((id, { status }, tab) => id === tabId && status && follow(tab));
   addEventListener("click", async ({ target }) => {
-    const request = target instanceof Element && target.closest("button")?.dataset.request;
-    if (!request) return;
-    /** @type {Wish | {reload: true}} */
-    const wish = JSON.parse(request);
-    if ("reload" in wish) return chrome.tabs.reload(tabId);
-    // The wish goes first, as the browser's question may close the popup.
+    const json = target instanceof Element && target.closest("button")?.dataset.request;
+    if (!json) return;
+    /** @type {PopupRequest | {reload: true}} */
+    const request = JSON.parse(json);
+    if ("reload" in request) return chrome.tabs.reload(tabId);
+    // The request goes first, as the browser's question may close the popup.
     if (!port) return;
-    port.postMessage(wish);
-    if ("devServers" in wish && wish.devServers) await requestLoopback(port);
-    if ("connect" in wish && !(await chrome.permissions.request({ origins: [patternOf(origin)] })))
+    port.postMessage(request);
+    if ("devServers" in request && request.devServers) await requestLoopback(port);
+    if ("connect" in request && !(await chrome.permissions.request({ origins: [patternOf(origin)] })))
       port.postMessage({ disconnect: true });
   });
 }

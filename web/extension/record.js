@@ -1,5 +1,5 @@
 // Registered after page.js where page_console is on, so that the site's first lines are recorded too.
 
-import { say } from "./channel.js";
+import { sendEvent } from "./channel.js";
 
-say("record", {});
+sendEvent("record", {});

@@ -10,20 +10,20 @@ import { followPlace } from "../script/connection/place.js";
 import { storedNames } from "../script/connection/records.js";
 import { outcomeOf } from "../script/values/results.js";
 import { randomId } from "../script/util.js";
-import { hear, say } from "./channel.js";
+import { onEvent, sendEvent } from "./channel.js";
 
 /** How page.js begins each outcome, as it is given no id. */
-const NAMELESS = '{"type":"result","id":""';
+const RESULT_WITHOUT_ID = '{"type":"result","id":""';
 /** The browser's limit on a message to the worker, less some room. */
 const MAX_POSTED = 63 * 2 ** 20;
 const RECONNECT_AFTER = 50;
 
 /** @type {typeof outcomeOf} */
-async function nameOutcome(id, execute) {
+async function outcomeWithId(id, execute) {
   try {
     const text = String(await execute());
     const fits = text.length * 6 < MAX_POSTED || new Blob([JSON.stringify(text)]).size < MAX_POSTED;
-    if (fits) return `${NAMELESS.slice(0, -2)}${JSON.stringify(id)}${text.slice(NAMELESS.length)}`;
+    if (fits) return `${RESULT_WITHOUT_ID.slice(0, -2)}${JSON.stringify(id)}${text.slice(RESULT_WITHOUT_ID.length)}`;
     return outcomeOf(id, () => "The tool ran, but its result is too large to send (the limit is 63 MiB).");
   } catch (error) {
     return outcomeOf(id, () => Promise.reject(error));
@@ -50,7 +50,7 @@ function startRelay() {
 
   /** After a reload of the extension, this copy still has a port, which would throw. @param {FromRelay} message */
   const post = (message) => void (chrome.runtime?.id && port?.postMessage(message));
-  const calls = callsFor(findTool, post, nameOutcome);
+  const calls = callsFor(findTool, post, outcomeWithId);
 
   /** @param {string} name @returns {Tool | undefined} */
   function findTool(name) {
@@ -60,46 +60,50 @@ function startRelay() {
       new Promise((resolve) => {
         const run = randomId();
         runs.set(run, { resolve, progress });
-        signal.addEventListener("abort", () => runs.delete(run) && say("abort", { run }));
-        say("run", { run, tool: name, args, client });
+        signal.addEventListener("abort", () => runs.delete(run) && sendEvent("abort", { run }));
+        sendEvent("run", { run, tool: name, args, client });
       });
     return tool && { ...tool, execute };
   }
 
   function describe() {
     const page = { ...offer, title: document.title, path: location.pathname, loaded, name: appName };
-    if (described !== (described = JSON.stringify(page))) post(page);
+    const text = JSON.stringify(page);
+    if (text !== described) post(page);
+    described = text;
   }
 
   /** @param {ToRelay} message */
-  function obey(message) {
+  function onWorkerMessage(message) {
     if ("client" in message) calls.client = message.client ?? "";
     if ("order" in message) Reflect.apply(calls[message.order], calls, message.values);
-    else if ("inspects" in message) greet(message);
+    else if ("inspects" in message) passSettingsToPage(message);
     else if ("mark" in message) showMark(calls, isPersonsTab() ? message.mark : null);
     else {
       showMark(calls, null);
       disconnect();
-      say("hello", { inspects: false, isOver: true });
+      sendEvent("hello", { inspects: false, isOver: true });
     }
   }
 
   /** @param {{inspects: boolean}} settings */
-  function greet(settings) {
+  function passSettingsToPage(settings) {
     // A worker that was still starting has missed what was posted before this.
     described = "";
     post({ usedAt });
-    say("hello", { ...settings, box: chrome.runtime.getURL("box.html") });
+    sendEvent("hello", { ...settings, box: chrome.runtime.getURL("box.html") });
   }
 
   function connect() {
     // An update leaves this script without its extension, and another takes its place.
     if (port || !chrome.runtime?.id || Reflect.get(document, "prerendering")) return;
     [port, described] = [chrome.runtime.connect({ name: instance }), ""];
-    port.onMessage.addListener(obey);
+    port.onMessage.addListener(onWorkerMessage);
     // The worker was stopped, and connecting starts another.
     port.onDisconnect.addListener(() => {
-      port = void chrome.runtime.lastError;
+      // The browser logs an error that nobody has read.
+      void chrome.runtime.lastError;
+      port = undefined;
       setTimeout(connect, RECONNECT_AFTER);
     });
   }
@@ -110,12 +114,14 @@ function startRelay() {
     [port, instance] = [undefined, randomId()];
   }
 
-  hear("tools", ({ tools, presence, needsReload }) => {
+  onEvent("tools", ({ tools, presence, needsReload }) => {
     offer = { tools: tools.filter((tool) => typeof tool?.name === "string"), presence, needsReload: !!needsReload };
     describe();
   });
-  hear("progress", ({ run, values: [progress, total, message] }) => runs.get(run)?.progress(progress, total, message));
-  hear("outcome", ({ run }, text) => {
+  onEvent("progress", ({ run, values: [progress, total, message] }) =>
+    runs.get(run)?.progress(progress, total, message),
+  );
+  onEvent("outcome", ({ run }, text) => {
     runs.get(run)?.resolve(text);
     runs.delete(run);
   });

@@ -12,7 +12,7 @@ import { identityOf } from "./tabs.js";
 const REPORT = /^\{"type":"(ack|progress|result|lost)","id":"([^"]*)"/;
 
 export class SiteTab {
-  /** Holds only for the records of 0.2.0, which left it open until the person chose. */
+  /** The default for a tab record that 0.2.0 stored, in which `shared` was null until the person chose. */
   shared = true;
   /** The broker finds a dev server's project by itself. */
   project = undefined;
@@ -144,9 +144,10 @@ export class SiteTab {
     if (this.#isOver) return;
     if (isForGood) this.#post({ isOver: true });
     this.#isOver = true;
-    if (isForGood) this.#connection?.leave();
-    else this.#connection?.unload();
-    if (isForGood) this.#identity.forget();
+    if (isForGood) {
+      this.#connection?.leave();
+      this.#identity.forget();
+    } else this.#connection?.unload();
     this.#updateBadge(true);
   }
 
@@ -202,7 +203,10 @@ export class SiteTab {
         return this.#onChange();
       }
       const isKeptOut = obstacle === "denied" || obstacle === "dev-servers-off" || (!!obstacle && this.#isKeptOut);
-      if (this.#isKeptOut !== (this.#isKeptOut = isKeptOut)) this.setSite(this.#site);
+      if (this.#isKeptOut !== isKeptOut) {
+        this.#isKeptOut = isKeptOut;
+        this.setSite(this.#site);
+      }
       this.#obstacle = obstacle;
       this.#changed();
     };

@@ -84,7 +84,7 @@ function scriptsFor(groups) {
 }
 
 /** Starts the scripts in the tabs that were open before they were registered. @param {Group} group */
-async function enterOpenTabs({ matches }) {
+async function injectIntoOpenTabs({ matches }) {
   for (const { id: tabId = 0 } of await chrome.tabs.query({ url: matches, discarded: false })) {
     /** @param {string} file @param {"MAIN" | "ISOLATED"} world */
     const inject = (file, world) =>
@@ -94,8 +94,8 @@ async function enterOpenTabs({ matches }) {
   }
 }
 
-/** The groups whose open tabs have been entered. @type {string[]} */
-let entered = [];
+/** The groups whose open tabs have been given the scripts. @type {string[]} */
+let injectedGroups = [];
 
 /** A tab starts again when its site is connected in the other way. @param {Group} group */
 const keyOf = ({ name, site }) => `${name} ${site.needsProject}`;
@@ -119,7 +119,7 @@ export async function loadSites(onLoaded) {
   const ids = present.map(({ id }) => id).filter((id) => !wanted.some((script) => script.id === id));
   if (ids.length > 0) await chrome.scripting.unregisterContentScripts({ ids });
   await chrome.scripting.registerContentScripts(wanted.filter(({ id }) => !present.some((script) => script.id === id)));
-  await Promise.all(groups.filter((group) => !entered.includes(keyOf(group))).map(enterOpenTabs));
-  entered = groups.map(keyOf);
+  await Promise.all(groups.filter((group) => !injectedGroups.includes(keyOf(group))).map(injectIntoOpenTabs));
+  injectedGroups = groups.map(keyOf);
   await settleDevServers();
 }

@@ -44,5 +44,5 @@
  *
  * @typedef {{page?: Page, state?: State, obstacle?: Obstacle, choice: Choice, details?: Details}} TabView
  * @typedef {{devServers: DevServers, site?: Site, tab?: TabView, error?: string}} View What the popup shows.
- * @typedef {{devServers: boolean} | {connect: true} | {disconnect: true} | {set: Partial<Site>} | {serve: string | null}} Wish What it asks for.
+ * @typedef {{devServers: boolean} | {connect: true} | {disconnect: true} | {set: Partial<Site>} | {serve: string | null}} PopupRequest What it asks for.
  */

@@ -1,7 +1,7 @@
 // The service worker: joins each connected tab to the broker, and serves the popup. Only a connected
 // tab keeps it running.
 
-/** @import { Site, View, Wish } from "./types.js" */
+/** @import { PopupRequest, Site, View } from "./types.js" */
 import { devServers } from "./dev-servers.js";
 import { SiteTab } from "./site-tab.js";
 import { NEW_SITE, loadSites, migrateSites, siteOf, storeDevServers, storeSite } from "./sites.js";
@@ -9,7 +9,7 @@ import { forgetClosedTabs, loadTabs, renumberTab, sitesWithUnsharedTabs } from "
 import { finishUpgrade, upgradeIfDue } from "./upgrade.js";
 
 /** The browser stops a worker that has called none of its functions for 30 s. */
-const CHORES_EVERY = 20_000;
+const CLEAN_UP_EVERY = 20_000;
 /** A new worker learns of the calls that are running when the broker recalls them. */
 const CALLS_KNOWN_AFTER = 3000;
 /** How often an open popup has the broker asked for its view of the tab. */
@@ -19,11 +19,11 @@ const LOOK_EVERY = 300;
 const siteTabs = new Map();
 /** What brings each open popup up to date. @type {Set<() => void>} */
 const popups = new Set();
-let work = finishUpgrade().then(loadTabs);
+let queue = finishUpgrade().then(loadTabs);
 
 /** Runs a step after those before it, as each reads and writes what is stored. @param {() => unknown} step */
-function inTurn(step) {
-  return (work = work.then(step).then(showAll, console.error));
+function enqueue(step) {
+  return (queue = queue.then(step).then(showAll, console.error));
 }
 
 function showAll() {
@@ -55,7 +55,7 @@ function serveRelay(port) {
     tab?.end(false);
     showAll();
   });
-  inTurn(() => {
+  enqueue(() => {
     const site = frameId === 0 && siteOf(origin);
     if (isGone) return;
     if (!site) return port.postMessage({ isOver: true });
@@ -67,19 +67,23 @@ function serveRelay(port) {
 /** @param {chrome.runtime.Port} port Its name is the tab's number and origin. */
 function servePopup(port) {
   const [tabId, origin] = JSON.parse(port.name);
-  const tab = () => [siteTabs.get(tabId)].find((tab) => tab?.origin === origin && !tab?.isOver);
+  const tab = () => {
+    const found = siteTabs.get(tabId);
+    return found?.origin === origin && !found?.isOver ? found : undefined;
+  };
   /** @param {Partial<Site> | null} settings */
   const store = (settings) => storeSite(origin, settings).then(applySites);
   let [error, isDue] = ["", false];
   const show = () => {
     // Changes that come together are drawn once.
-    if (!isDue) setTimeout(tell, 50);
+    if (!isDue) setTimeout(postView, 50);
     isDue = true;
   };
-  const tell = () => {
+  const postView = () => {
     isDue = false;
+    const stored = siteOf(origin);
     // A page on loopback that the broker has found no project for is not connected.
-    const site = [siteOf(origin)].find((site) => !site?.needsProject || tab());
+    const site = stored?.needsProject && !tab() ? undefined : stored;
     /** @type {View} */
     const view = { devServers, site, tab: tab()?.view(), error };
     if (popups.has(show)) port.postMessage(view);
@@ -94,34 +98,34 @@ function servePopup(port) {
     popups.delete(show);
     tab()?.forgetDetails();
   });
-  port.onMessage.addListener(async (/** @type {Wish} */ wish) => {
+  port.onMessage.addListener(async (/** @type {PopupRequest} */ request) => {
     error = "";
-    if ("serve" in wish) {
+    if ("serve" in request) {
       // The site is stored first, so that no copy of the tab can open in between.
-      await inTurn(() => wish.serve && siteOf(origin) && store({ newTabsWait: true }));
+      await enqueue(() => request.serve && siteOf(origin) && store({ newTabsWait: true }));
       await tab()
-        ?.serve(wish.serve)
+        ?.serve(request.serve)
         .catch(({ message }) => (error = message));
-    } else if ("devServers" in wish) {
-      inTurn(() => storeDevServers(wish.devServers).then(applySites));
+    } else if ("devServers" in request) {
+      enqueue(() => storeDevServers(request.devServers).then(applySites));
     } else {
-      inTurn(() => store("disconnect" in wish ? null : "set" in wish ? wish.set : NEW_SITE));
+      enqueue(() => store("disconnect" in request ? null : "set" in request ? request.set : NEW_SITE));
     }
     look();
   });
-  inTurn(() => popups.add(show)).then(look);
+  enqueue(() => popups.add(show)).then(look);
 }
 
 chrome.runtime.onConnect.addListener((port) =>
   port.sender?.origin === location.origin ? servePopup(port) : serveRelay(port),
 );
 // The browser's question closes the popup, and the person can also take a site away in the browser's settings.
-chrome.permissions.onAdded.addListener(() => inTurn(applySites));
-chrome.permissions.onRemoved.addListener(() => inTurn(applySites));
-chrome.tabs.onReplaced.addListener((now, before) => inTurn(() => renumberTab(now, before)));
-// Being started is all that an update needs.
+chrome.permissions.onAdded.addListener(() => enqueue(applySites));
+chrome.permissions.onRemoved.addListener(() => enqueue(applySites));
+chrome.tabs.onReplaced.addListener((now, before) => enqueue(() => renumberTab(now, before)));
+// This listener makes the browser start the worker after an update, which then runs the lines below.
 chrome.runtime.onInstalled.addListener(() => {});
-setInterval(() => siteTabs.size > 0 && inTurn(forgetClosedTabs).then(upgrade), CHORES_EVERY);
+setInterval(() => siteTabs.size > 0 && enqueue(forgetClosedTabs).then(upgrade), CLEAN_UP_EVERY);
 setTimeout(upgrade, CALLS_KNOWN_AFTER);
-inTurn(() => migrateSites(sitesWithUnsharedTabs()));
-inTurn(applySites);
+enqueue(() => migrateSites(sitesWithUnsharedTabs()));
+enqueue(applySites);

@@ -10,7 +10,7 @@ import { elementOf, placeOf } from "./place.js";
 import { Surface, isOn } from "./surface.js";
 
 const COMMENTS = Symbol.for("tabmux.comments");
-/** Nothing tells of an element that moves, or of a new route. */
+/** No event reports a moved element or a new route, so both are polled. */
 const FOLLOW_EVERY = 200;
 
 /** The key that is pressed with Alt and Shift. On a Mac that types a letter, which a field must get. @param {Event} event */
@@ -45,7 +45,7 @@ class CommentLayer {
     // An extension's address has no origin that a script could work out.
     this.#origin = address.split("/", 3).join("/");
     frame.src = address;
-    frame.addEventListener("load", () => this.#tell({ type: "start", query }));
+    frame.addEventListener("load", () => this.#postToBox({ type: "start", query }));
     addEventListener("scroll", () => this.#following && this.#follow(), { capture: true, passive: true });
     this.#surface.attach();
   }
@@ -58,23 +58,24 @@ class CommentLayer {
   }
 
   /** @param {ToBox} message */
-  #tell(message) {
+  #postToBox(message) {
     this.#surface.frame.contentWindow?.postMessage(message, this.#origin);
   }
 
   /** @param {MessageEvent<FromBox>} event */
-  hear(event) {
+  onMessage(event) {
     const { data, source, origin } = event;
     if (source !== this.#surface.frame.contentWindow || origin !== this.#origin) return;
     event.stopImmediatePropagation();
     if (data.type === "pins") {
-      if (this.#isOn !== (this.#isOn = data.isOn)) this.#surface.raise(data.isOn && this.#isWanted);
+      if (this.#isOn !== data.isOn) this.#surface.raise(data.isOn && this.#isWanted);
+      this.#isOn = data.isOn;
       const [answered] = this.#pins.set(data.pins);
       if (answered && this.#isWanted && !this.#surface.isBoxShown && !this.#picking) this.#show(answered.pin.id, false);
     } else if (data.type === "height") this.#surface.frame.style.height = `${data.height}px`;
     else if (data.type === "close") this.#surface.hideBox();
-    // The person goes on with the app, and still sees what becomes of the comment.
-    else if (this.#surface.dialog.open) this.#surface.showBox(false);
+    // The box stops being modal, so that the person can use the app and still see the comment's progress.
+    else if (data.type === "sent" && this.#surface.dialog.open) this.#surface.showBox(false);
     this.#follow();
   }
 
@@ -88,7 +89,8 @@ class CommentLayer {
       if (event.type !== "keydown" || Reflect.get(event, "repeat")) return true;
       this.#isWanted = true;
       this.#surface.raise(true);
-      this[shortcut === "KeyC" ? "toggle" : "showNext"]();
+      if (shortcut === "KeyC") this.#toggle();
+      else this.#showNext();
       return true;
     }
     if (event instanceof KeyboardEvent && event.key === "Escape" && this.#surface.isBoxShown) {
@@ -112,14 +114,14 @@ class CommentLayer {
     if (this.#picking && !pressed) this.#picking.take(event);
     else if (isMove || !(this.#ownsPress || pressed)) return dialog.open;
     else if (event.type !== "pointerdown" && !event.type.startsWith("touch")) event.preventDefault();
-    if (event.type === "click" && pressed === button) this.toggle();
+    if (event.type === "click" && pressed === button) this.#toggle();
     else if (event.type === "click" && pressed)
       this.#show(this.#pins.shown.find((each) => each.button === pressed)?.pin.id, true);
     this.#follow();
     return true;
   }
 
-  toggle() {
+  #toggle() {
     const selected = !this.#surface.isBoxShown && selectedText();
     this.#surface.hideBox();
     this.#surface.raise(true);
@@ -134,7 +136,7 @@ class CommentLayer {
     this.#follow();
   }
 
-  showNext() {
+  #showNext() {
     const { shown } = this.#pins;
     const at = shown.findIndex(({ pin }) => pin.id === this.#subject?.id);
     this.#show(shown[(at + 1) % shown.length]?.pin.id, true);
@@ -145,7 +147,7 @@ class CommentLayer {
     const place = await placeOf(element, selected);
     this.#subject = { find: () => (element.isConnected ? element : elementOf(place.target)) };
     this.#surface.showBox(true);
-    this.#tell({ type: "draft", place });
+    this.#postToBox({ type: "draft", place });
     this.#follow();
   }
 
@@ -156,7 +158,7 @@ class CommentLayer {
     this.#subject = { id, find: () => elementOf(found.pin.target) };
     if (takesFocus) this.#subject.find()?.scrollIntoView({ block: "nearest" });
     this.#surface.showBox(takesFocus);
-    this.#tell({ type: "show", id: found.pin.id, takesFocus });
+    this.#postToBox({ type: "show", id: found.pin.id, takesFocus });
     this.#follow();
   }
 
@@ -165,8 +167,8 @@ class CommentLayer {
     const surface = this.#surface;
     surface.attach();
     const modal = document.querySelector("dialog:modal");
-    if (this.#appModal !== (this.#appModal = modal) && modal && !surface.isBoxShown)
-      surface.raise(this.#isOn && this.#isWanted);
+    if (modal && modal !== this.#appModal && !surface.isBoxShown) surface.raise(this.#isOn && this.#isWanted);
+    this.#appModal = modal;
     const subject = surface.isBoxShown ? this.#subject?.find() : undefined;
     surface.button.ariaPressed = String(!!this.#picking);
     surface.hint.hidden = !this.#picking;
@@ -195,14 +197,17 @@ export function prepareComments(query) {
   const update = () => {
     if (layer && !wanted) {
       layer.remove();
-      layer = void Reflect.deleteProperty(window, COMMENTS);
+      layer = undefined;
+      Reflect.deleteProperty(window, COMMENTS);
     }
     // By then an app has hydrated what its server rendered.
-    if (wanted && document.readyState === "complete" && !Reflect.has(window, COMMENTS))
-      Reflect.set(window, COMMENTS, !!(layer = new CommentLayer(wanted, query)));
+    if (wanted && document.readyState === "complete" && !Reflect.has(window, COMMENTS)) {
+      layer = new CommentLayer(wanted, query);
+      Reflect.set(window, COMMENTS, true);
+    }
   };
   interceptInput((event) => !!layer?.take(event));
-  addEventListener("message", (event) => layer?.hear(event), true);
+  addEventListener("message", (event) => layer?.onMessage(event), true);
   addEventListener("load", update);
   return (address) => {
     wanted = address;

@@ -42,19 +42,20 @@ export class Pins {
       this.#all.set(pin.id, { pin, button });
     }
     for (const [id, { button }] of before) if (!this.#all.has(id)) button.remove();
-    const isNews = (/** @type {Pin} */ { id, messages }) => (before.get(id)?.pin.messages ?? messages) < messages;
-    return this.shown.filter(({ pin }) => pin.progress === "answered" && isNews(pin));
+    const hasNewMessage = (/** @type {Pin} */ { id, messages }) =>
+      (before.get(id)?.pin.messages ?? messages) < messages;
+    return this.shown.filter(({ pin }) => pin.progress === "answered" && hasNewMessage(pin));
   }
 
   /** One whose element is gone or behind a modal stands above the button, so that it can still be opened. */
   place() {
     const [shown, taken] = [this.shown, new Map()];
-    let strays = 0;
+    let unplaced = 0;
     for (const { button } of this.#all.values()) button.hidden = !shown.some((each) => each.button === button);
     for (const { pin, button } of shown) {
       const element = elementOf(pin.target);
       if (!element || !isInView(element)) {
-        setPixels(button, { left: this.#layer.clientWidth - 42, top: innerHeight - 48 - ++strays * (PIN_SIZE + 6) });
+        setPixels(button, { left: this.#layer.clientWidth - 42, top: innerHeight - 48 - ++unplaced * (PIN_SIZE + 6) });
         continue;
       }
       const [{ right, top, bottom }, earlier] = [element.getBoundingClientRect(), taken.get(element) ?? 0];

@@ -84,7 +84,7 @@ export const linkTo = (port, statedProject, on) => {
   const query = () => `?${placeQuery(statedProject())}`;
 
   /** Resolves, when the socket has closed, to whether it was ever greeted. @returns {Promise<boolean>} */
-  const converse = () =>
+  const runSocket = () =>
     new Promise((resolve) => {
       let greeted = false;
       const url = new URL(`ws://${host}/${query()}`).href;
@@ -107,8 +107,8 @@ export const linkTo = (port, statedProject, on) => {
       /** @type {number | undefined} */
       let refusedAt;
       while (turn === mine) {
-        // Browsers slow a page's WebSockets after failures, so while it is down only fetches knock.
-        if (worthTrying && (await converse().catch(() => false)) && turn === mine) {
+        // Browsers slow a page's WebSockets after failures, so while the broker is down it is polled with fetches.
+        if (worthTrying && (await runSocket().catch(() => false)) && turn === mine) {
           since = Date.now();
           on.down("connecting");
         }
@@ -121,8 +121,8 @@ export const linkTo = (port, statedProject, on) => {
         else if (refusedAt || !(await probe.isDown())) obstacle = await findObstacle(host, query());
         else writeStored(key, { wasUp: false });
         refusedAt = obstacle === "not-approved" ? (refusedAt ?? Date.now()) : undefined;
-        const isNews = obstacle !== "no-broker" || isLongOutage(since);
-        if (turn === mine && obstacle && isNews) on.down(obstacle);
+        const isReported = obstacle !== "no-broker" || isLongOutage(since);
+        if (turn === mine && obstacle && isReported) on.down(obstacle);
         if (obstacle === "blocked-by-csp" || (obstacle === "not-approved" && hasNoOrigin())) return;
         worthTrying = !obstacle || blocked.has("http");
       }

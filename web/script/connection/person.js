@@ -1,4 +1,4 @@
-// Notices the person turning to this tab, by which an agent chooses between twins.
+// Notices the person turning to this tab, by which an agent chooses between tabs of one app.
 
 /** A frame has no place in the tab strip, and a browser that a test drives has no person. */
 export const isPersonsTab = () => window === window.top && globalThis.navigator?.webdriver === false;

@@ -8,7 +8,7 @@ const PROBE_WORKER = `
 addEventListener("securitypolicyviolation", () => postMessage("unusable"));
 onmessage = ({ data: url, ports: [reply] }) =>
   fetch(url, { mode: "no-cors", cache: "no-store" }).then(() => reply.postMessage(false), () => reply.postMessage(true));`;
-const PROBE_PATIENCE = 5000;
+const PROBE_TIMEOUT = 5000;
 
 /** A deployed site's policy may forbid the worker, and would report that of every visitor. @type {boolean | undefined} */
 let canProbe;
@@ -47,7 +47,7 @@ export function quietProbe(url) {
     async isDown() {
       if (!(canProbe ??= isOnLoopback())) return false;
       const { port1, port2 } = new MessageChannel();
-      const timer = setTimeout(stop, PROBE_PATIENCE);
+      const timer = setTimeout(stop, PROBE_TIMEOUT);
       /** @type {boolean} */
       const isDown = await new Promise((resolve) => {
         settle = resolve;

@@ -77,7 +77,7 @@ function isInherited({ live, left }) {
   // A discarded page is given no chance to say that it is leaving.
   if (live) return Reflect.get(document, "wasDiscarded") === true;
   if (left === undefined) {
-    // Scripts before 0.2 leave no time.
+    // A record that release 0.1.0 stored has no time.
     const [navigation] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
     return navigation?.type === "reload";
   }

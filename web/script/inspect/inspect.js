@@ -8,7 +8,7 @@ import { startRecording } from "../recording/tools.js";
 let startedTools;
 
 /**
- * An argument that was ignored would pass for one that was heeded.
+ * If an unknown argument were ignored, the agent would think that it had been applied.
  * @param {Tool} tool
  * @param {object} args
  */

@@ -62,7 +62,7 @@ function choicesOf(select) {
 }
 
 /** @param {Part} part @returns {string[]} */
-export function holdingsOf({ control, role, name }) {
+export function detailsOf({ control, role, name }) {
   const element = /** @type {any} */ (control);
   const tag = element.localName;
   if (tag === "a" && element.hasAttribute("href"))

@@ -2,7 +2,7 @@
 
 /** @import { Part, Piece } from "./tree.js" */
 import { clip } from "../inspect/text.js";
-import { holdingsOf } from "./fields.js";
+import { detailsOf } from "./fields.js";
 import { MAX_NAME } from "./names.js";
 import { referenceTo } from "./references.js";
 import { CELL_ROLES, GROUP_ROLES, PICTURE_ROLES, statesOf } from "./roles.js";
@@ -17,7 +17,7 @@ const MAX_SPAN = 50;
 export function bracketOf(part, name = part.name) {
   const quoted = name && JSON.stringify(clip(name, MAX_NAME));
   const states = part.role === "clickable" && !part.sight ? [] : statesOf(part.control);
-  return `[${[part.role || part.element.localName, quoted, ...holdingsOf(part), ...states, referenceTo(part.element)].filter(Boolean).join(" ")}]`;
+  return `[${[part.role || part.element.localName, quoted, ...detailsOf(part), ...states, referenceTo(part.element)].filter(Boolean).join(" ")}]`;
 }
 
 /** @param {Piece} piece @returns {string} */

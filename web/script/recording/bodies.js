@@ -4,7 +4,7 @@ import { tagOf } from "../values/json.js";
 
 const BODY_CHARACTERS = 6000;
 /** While a copy is being read, the page's cancelling its own does not close the connection. */
-const BODY_PATIENCE_MS = 1000;
+const BODY_TIMEOUT_MS = 1000;
 const TEXT_TYPE = /^$|^text\/|json|xml|urlencoded|graphql/i;
 
 /** It is copied, as a slice would keep the whole string in memory. @param {string} text */
@@ -42,7 +42,7 @@ export async function startOfMessage(message) {
       isCut = true;
       reader.cancel().catch(() => {});
     };
-    timer = setTimeout(giveUp, BODY_PATIENCE_MS);
+    timer = setTimeout(giveUp, BODY_TIMEOUT_MS);
     const decoder = new TextDecoder();
     for (let chunk; !(chunk = await reader.read()).done;) {
       text += decoder.decode(chunk.value.subarray(0, 4 * BODY_CHARACTERS), { stream: true });

@@ -16,16 +16,16 @@
  * @property {Promise<string>} [shown] The text for agents, once one has read it.
  */
 
-/** From the mildest to the gravest. @type {Level[]} */
+/** From the least severe to the most. @type {Level[]} */
 export const LEVELS = ["debug", "info", "warn", "error"];
-/** Each level has its own room, so that chatter can't push an error out. */
+/** Each level has its own limit, so that many debug messages can't push an error out. */
 const KEPT_PER_LEVEL = 200;
 
 export class Journal {
   /** The serial number of the newest entry. */
   latest = 0;
   /** For each level, its entries and the serial number of the last one that it has dropped. */
-  #shelves = LEVELS.map(() => ({ entries: /** @type {Entry[]} */ ([]), dropped: 0 }));
+  #buffers = LEVELS.map(() => ({ entries: /** @type {Entry[]} */ ([]), dropped: 0 }));
   /** The newest entry, while a repeat may still be counted into it. @type {Entry | undefined} */
   #unread;
 
@@ -41,10 +41,10 @@ export class Journal {
       this.#unread.exchange = exchange;
       return;
     }
-    const shelf = this.#shelves[LEVELS.indexOf(level)];
+    const buffer = this.#buffers[LEVELS.indexOf(level)];
     this.#unread = { serial: ++this.latest, level, text, at, times: 1, exchange };
-    shelf.entries.push(this.#unread);
-    if (shelf.entries.length > KEPT_PER_LEVEL) shelf.dropped = shelf.entries.shift()?.serial ?? 0;
+    buffer.entries.push(this.#unread);
+    if (buffer.entries.length > KEPT_PER_LEVEL) buffer.dropped = buffer.entries.shift()?.serial ?? 0;
   }
 
   /** The serial number that all later messages come after, repeats too. */
@@ -55,14 +55,14 @@ export class Journal {
 
   /**
    * The entries after a serial number, oldest first, and whether any of them are no longer kept.
-   * @param {Level} mildest
+   * @param {Level} minLevel
    * @param {number} after
    */
-  read(mildest, after) {
+  read(minLevel, after) {
     this.mark();
-    const shelves = this.#shelves.slice(LEVELS.indexOf(mildest));
-    const entries = shelves.flatMap((shelf) => shelf.entries).filter(({ serial }) => serial > after);
+    const buffers = this.#buffers.slice(LEVELS.indexOf(minLevel));
+    const entries = buffers.flatMap((buffer) => buffer.entries).filter(({ serial }) => serial > after);
     entries.sort((one, other) => one.serial - other.serial);
-    return { entries, hasGaps: shelves.some(({ dropped }) => dropped > after) };
+    return { entries, hasGaps: buffers.some(({ dropped }) => dropped > after) };
   }
 }

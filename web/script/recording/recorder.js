@@ -14,7 +14,7 @@ import { Traffic, shownAddress } from "./traffic.js";
  * @property {Traffic} traffic
  * @property {string} load Its id, as serial numbers start again with each recording.
  * @property {number} from On the page's clock. What the browser remembers of the time before is left out.
- * @property {number} lateBy
+ * @property {number} lateBy How long after the page loaded it began, or 0 if it missed nothing.
  */
 
 /** None while it is stopped. @type {Recording | undefined} */

@@ -218,7 +218,7 @@ export function recordRequests(keep) {
       try {
         end?.(answered);
       } catch {
-        // A page's stand-in for fetch may answer with anything.
+        // A page's replacement for fetch may answer with anything.
       }
     };
   };

@@ -11,7 +11,7 @@ const STACK_FRAME = /^\s*(?:at (?:(.+?) \(|async )?|([^@\s]*)@)([a-z-]+:\S+):(\d
 const BUILT_IN_FRAME = /^\s*at .*\((?:<anonymous>|native|index \d+)\)$/;
 const LIBRARY_PATH = /node_modules|\/@vite\/|\/@react-refresh|\/tabmux\.js|^[a-z-]+-extension:/;
 const SCRIPT_PATH = /\.(?:[cm]?[jt]sx?|vue|svelte|astro|mdx)$/;
-const MAP_PATIENCE_MS = 2000;
+const MAP_TIMEOUT_MS = 2000;
 /** Sets our fetch of a script apart from the page's. A fragment does not reach the server. */
 export const OWN_FRAGMENT = "#tabmux";
 
@@ -41,7 +41,7 @@ function fromBase64(data) {
 async function loadServed(url) {
   // Any text can look like a frame, and reading it must not send a request that the page never made.
   if (!scriptSizes.has(url)) return { base: url };
-  const signal = AbortSignal.timeout(MAP_PATIENCE_MS);
+  const signal = AbortSignal.timeout(MAP_TIMEOUT_MS);
   const response = await fetchAsOurs(url, signal);
   const code = await response.blob();
   // A dev server gives the latest edit, whose map would name the wrong lines.
@@ -96,7 +96,7 @@ function placeInProject({ map, base }, line, column) {
 /** A place in code that ran on the server, whose maps Next.js serves. @param {string} file @param {number} line @param {number} column */
 export async function placeOnServer(file, line, column) {
   const base = `${location.origin}/__nextjs_source-map?filename=${encodeURIComponent(file)}`;
-  const response = await fetchAsOurs(base, AbortSignal.timeout(MAP_PATIENCE_MS));
+  const response = await fetchAsOurs(base, AbortSignal.timeout(MAP_TIMEOUT_MS));
   return placeInProject({ base, map: await response.json() }, line, column);
 }
 

@@ -1,4 +1,4 @@
-// The recent requests of one load of a page, and how they read.
+// The recent requests of one load of a page, and their text for an agent.
 
 import { byteLength, clip } from "../inspect/text.js";
 import { HIDDEN, hideEchoes, hideSecrets, isSecret } from "../values/secrets.js";
@@ -25,7 +25,7 @@ import { HIDDEN, hideEchoes, hideSecrets, isSecret } from "../values/secrets.js"
  * @property {Answered & {at: number}} [answered]
  */
 
-/** Failed requests have their own room, so that polling can't push one out. */
+/** Failed requests have their own limit, so that polling can't push one out. */
 const KEPT_REQUESTS = 100;
 const BRIEF_BODY_BYTES = 300;
 

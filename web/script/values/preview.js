@@ -5,8 +5,8 @@ import { HIDDEN, isSecret } from "./secrets.js";
 import { clip } from "../inspect/text.js";
 
 const PREVIEW = { depth: 3, items: 20, values: 200, characters: 2000, frames: 10 };
-/** What tells most about one of the browser's own objects, such as a Response or an event. They have only getters. */
-const TELLING_KEYS = [
+/** The most useful fields of the browser's own objects, such as a Response or an event. They have only getters. */
+const BUILT_IN_KEYS = [
   "type",
   "name",
   "method",
@@ -44,12 +44,12 @@ function previewField(owner, key, state) {
 }
 
 /**
- * The telling fields whose getters are the browser's, and so run no code of the page's.
+ * Those of BUILT_IN_KEYS whose getters are the browser's, and so run no code of the page's.
  * @param {any} value
  * @param {Previewing} state
  */
 function previewBuiltInFields(value, state) {
-  return TELLING_KEYS.flatMap((key) => {
+  return BUILT_IN_KEYS.flatMap((key) => {
     const getter = value.__lookupGetter__?.(key);
     const isBuiltIn = getter && /^function (?:get )?\w+\(\) \{\s*\[native code/.test(String(getter));
     return isBuiltIn && value[key] !== "" ? [`${key}: ${previewValue(value[key], state)}`] : [];

@@ -97,7 +97,7 @@ export async function runForm(form, owner, { signal, progress }, run) {
     if (waits) remind();
     const value = await Promise.race([running, leftOrCancelled]);
     if (value !== undefined && value !== null && value !== "null") return value;
-    // The polyfill answers before the page's own listeners have had their say.
+    // The polyfill answers before the page's own listeners have run.
     if (submission?.eventPhase) await afterDispatch();
     return describeSubmission(form, owner, submission);
   } catch (error) {

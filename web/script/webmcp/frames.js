@@ -50,20 +50,20 @@ function collectorsAround(inner) {
 }
 
 /** @param {Collector} collector */
-const isOver = (collector) => collector.tab?.state.status === "closed";
+const isClosed = (collector) => collector.tab?.state.status === "closed";
 
 /**
  * Returns what makes every window look at its tools again.
  * @param {Collector} collector
  */
-export function enlist(collector) {
+export function addCollector(collector) {
   const collectors = collectorsAround(document);
   const refreshAll = () => {
     for (const each of collectors) each.refresh();
   };
   // A closed one has stayed until now so that no other window would offer its tools.
   for (const earlier of collectors) {
-    if (earlier.document === document && isOver(earlier)) collectors.delete(earlier);
+    if (earlier.document === document && isClosed(earlier)) collectors.delete(earlier);
   }
   collectors.add(collector);
   addEventListener("pagehide", ({ persisted }) => {
@@ -136,13 +136,13 @@ async function toolsByDocument(collectors) {
  * through its outermost window, as two connections would be two tabs for the agent to choose from.
  * @param {Collector} collector
  */
-export async function shareOf(collector) {
+export async function toolsToOffer(collector) {
   const collectors = [...collectorsAround(document)].sort((one, other) => one.depth - other.depth);
   const lists = await toolsByDocument(collectors);
-  const kin = collectors.filter((other) => other.app === collector.app && !isOver(other));
-  const host = kin[0]?.document ?? document;
+  const sameApp = collectors.filter((other) => other.app === collector.app && !isClosed(other));
+  const host = sameApp[0]?.document ?? document;
   const joint = [...(lists.get(host) ?? [])];
-  for (const guest of kin) {
+  for (const guest of sameApp) {
     if (guest.document === host) continue;
     const tools = lists.get(guest.document) ?? [];
     // Two tools of one name need two tabs. They stay apart, or a call for the one might later reach the other.

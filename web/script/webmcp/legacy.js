@@ -17,7 +17,7 @@ function adapt(old) {
       return old.getTestingShim().executeTool(name, JSON.stringify(input), options);
     },
   });
-  // It has room for one callback, which the page or the relay's embed may need.
+  // It takes only one callback, which the page or the relay's embed may need.
   const notify = old.notifyToolsChanged;
   old.notifyToolsChanged = () => {
     notify.call(old);

@@ -4,7 +4,7 @@
 /** @import { Collector, Found } from "./frames.js" */
 import { STAND_IN, followModelContext, modelContextOf } from "./context.js";
 import { findToolForm, runForm } from "./forms.js";
-import { ancestorsOf, enlist, ownerOf, shareOf } from "./frames.js";
+import { addCollector, ancestorsOf, ownerOf, toolsToOffer } from "./frames.js";
 import { legacyContextOf } from "./legacy.js";
 import { pause, withdrawnError } from "../util.js";
 import { parsed, runWitnessed, witnessRegistrations, witnessedTool } from "./witness.js";
@@ -129,17 +129,17 @@ export function collectWebMcp({ name, port }, mayJoin, offer) {
     // Each registration fires an event of its own, and this lets a run of them pass.
     await pause(0);
     if (mine !== latest) return;
-    const share = await shareOf(collector);
+    const found = await toolsToOffer(collector);
     if (mine !== latest) return;
     // No toolchange comes when a frame goes.
-    for (const { owner } of share ?? []) {
+    for (const { owner } of found ?? []) {
       if (owner !== document) owner.defaultView?.addEventListener("pagehide", refresh);
     }
-    offer(share && share.map(fromWebMcp));
+    offer(found && found.map(fromWebMcp));
   };
   /** @type {Collector} */
   const collector = { document, app: `${port} ${name}`, depth: ancestorsOf(window).length, mayJoin, refresh };
-  const refreshAll = enlist(collector);
+  const refreshAll = addCollector(collector);
   refreshAll();
   followModelContext((context) => {
     if (context) witnessRegistrations(context);
