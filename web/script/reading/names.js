@@ -1,4 +1,5 @@
 // What an element is called, by the browser's rules for accessible names. No field's value becomes part of a name.
+// Names keep the case of the source, whatever `text-transform` shows.
 
 import { FIELD_ROLES, NAMED_BY_CONTENT, roleOf } from "./roles.js";
 import { generatedText, isElementNode, isMasked, layoutChildren, squeeze } from "./visible.js";
