@@ -6,15 +6,15 @@ use crate::rules::set_rules;
 const ASKING: [&str; 3] = ["2025-06-18", "2025-11-25", LATEST];
 
 /// A call, and the question that came of it.
-struct Asked {
-    call: Value,
+pub struct Asked {
+    pub call: Value,
     params: Value,
     /// The request, or the call's own answer.
     question: Value,
 }
 
 impl Asked {
-    fn new(agent: &mut Agent, name: &str, arguments: Value) -> Self {
+    pub fn new(agent: &mut Agent, name: &str, arguments: Value) -> Self {
         let params = json!({ "name": name, "arguments": arguments });
         let call = agent.send("tools/call", params.clone());
         let question = agent.next();
@@ -38,7 +38,7 @@ impl Asked {
     }
 
     /// Gives the id under which the outcome comes.
-    fn answer(&self, agent: &mut Agent, answer: Value) -> Value {
+    pub fn answer(&self, agent: &mut Agent, answer: Value) -> Value {
         if agent.revision != LATEST {
             agent.write(json!({ "jsonrpc": "2.0", "id": self.question["id"], "result": answer }));
             return self.call.clone();

@@ -6,6 +6,7 @@ mod harness;
 mod admission;
 mod agents;
 mod asking;
+mod call_log;
 mod commands;
 mod crashes;
 mod doctor;

@@ -26,7 +26,7 @@
  * @typedef {{type: "read-image", path: string, includeData: boolean}} ReadImage
  *
  * @typedef {Register
- *   | {type: "unregister" | "watch"}
+ *   | {type: "unregister" | "closing" | "watch"}
  *   | {type: "look", details?: boolean}
  *   | {type: "used", at: number}
  *   | {type: "ack" | "lost", id: string, started: boolean}

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use tabmux_proto::home::Home;
 
-use super::print::{self, say, short_path};
+use super::print::{self, say};
+use super::status::place;
 use crate::launch;
 use tabmux_core::status::CallRecord;
 use tabmux_core::text::{label, printable};
@@ -75,9 +76,10 @@ fn show(call: &CallRecord) {
     };
     let outcome = format!("{:?}", call.outcome).to_lowercase();
     let reason = call.reason.as_ref().map(|why| format!("  ({why})"));
+    let place = place(call.project.as_ref(), &call.cwd, call.machine.is_some());
     let folder = match &call.machine {
-        Some(machine) => format!("{machine}:{}", call.cwd),
-        None => short_path(&call.cwd),
+        Some(machine) => format!("{machine}:{place}"),
+        None => place,
     };
     say(printable(&row([
         &when,

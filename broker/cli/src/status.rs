@@ -192,21 +192,18 @@ pub fn show(status: &Status) {
     }
 }
 
-/// Another machine's home folder is not this one.
-fn path_of(path: &str, is_remote: bool) -> String {
-    if is_remote {
-        path.to_owned()
-    } else {
-        short_path(path)
+/// A project with its branch, or else `cwd`.
+pub fn place(project: Option<&ProjectView>, cwd: &str, is_remote: bool) -> String {
+    let path = project.map_or(cwd, |project| &project.path);
+    // Another machine's home folder is not this one.
+    let path = match is_remote {
+        true => path.to_owned(),
+        false => short_path(path),
+    };
+    match project.and_then(|project| project.branch.as_ref()) {
+        Some(branch) => format!("{path} ({branch})"),
+        None => path,
     }
-}
-
-fn project(ProjectView { path, branch }: &ProjectView, is_remote: bool) -> String {
-    path_of(path, is_remote)
-        + &branch
-            .as_ref()
-            .map(|branch| format!(" ({branch})"))
-            .unwrap_or_default()
 }
 
 fn or_dash(text: Option<String>) -> String {
@@ -230,10 +227,11 @@ fn session_row(status: &SessionStatus) -> [String; 8] {
         or_dash(status.port.map(|port| port.to_string())),
         or_dash(session.last_agent_call_at.as_deref().and_then(ago)),
         or_dash(Some(status.works_in.join(" "))),
-        match &status.project {
-            Some(own) => project(own, session.machine.is_some()),
-            None => path_of(&session.cwd, session.machine.is_some()),
-        },
+        place(
+            status.project.as_ref(),
+            &session.cwd,
+            session.machine.is_some(),
+        ),
     ]
 }
 
@@ -261,7 +259,7 @@ fn provider_row(provider: &ProviderStatus) -> [String; 8] {
         provider
             .project
             .as_ref()
-            .map(|own| project(own, false))
+            .map(|own| place(Some(own), "", false))
             .unwrap_or_default(),
         or_dash(provider.title.as_deref().map(|title| label(title, 50))),
     ]

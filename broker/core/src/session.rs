@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,9 +14,9 @@ use crate::files::Readable;
 use crate::intake::Intake;
 use crate::json;
 use crate::mcp::{Action, Conversation, Line, Reply};
-use crate::model::{CallId, Project, ProviderId};
+use crate::model::{App, CallId, Project, ProviderId};
 use crate::router::{self, Consent};
-use crate::status::{AgentName, SessionView};
+use crate::status::{AgentName, ProjectView, SessionView};
 use crate::text::timestamp;
 
 /// The router, with what the engine keeps in each of its sessions and calls.
@@ -42,6 +43,10 @@ pub struct Link {
     pub questions: VecDeque<Question>,
     /// When the calls began that an earlier broker knew of, until they are here again.
     pub began: BTreeMap<CallId, Duration>,
+    /// The project that it had under the last broker, in which the calls from then were made.
+    pub former_project: Option<ProjectView>,
+    /// Those of them that were made in another.
+    pub made_in: BTreeMap<CallId, Option<ProjectView>>,
     /// The last line for which providers were asked for their tools again.
     pub refreshed_for: Seq,
     /// How many bytes are on their way to the shim.
@@ -74,8 +79,28 @@ pub struct Caller {
     pub began_earlier: bool,
     /// Its answer, once that has been prepared on another thread or is a question.
     pub answer: Option<Line>,
-    /// The provider that had it last, once it has ended.
+    /// The project that it was made in.
+    pub project: Option<ProjectView>,
+    /// The provider that it was for, once it has ended.
     pub provider: Option<ProviderId>,
+    /// That provider's app, as the provider may have gone.
+    pub app: Option<Rc<App>>,
+    /// It is held with nothing changed, so no way of ending leaves it in doubt.
+    pub is_harmless: bool,
+    pub ending: Option<Ending>,
+    /// It has come again so long after its link was lost that the log has it already.
+    pub is_logged: bool,
+}
+
+/// What the call log knows of a call's end, beyond its result or its failure.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    /// Its error is a refusal, and no tool ran.
+    Refused,
+    SessionEnded,
+    /// Its session is on another machine, and may yet come back with it.
+    LinkLost,
+    TabClosed,
 }
 
 impl std::fmt::Debug for Caller {

@@ -133,7 +133,10 @@ pub struct CallRecord {
     pub number: u64,
     pub at: String,
     pub session: String,
+    /// Where its session started.
     pub cwd: String,
+    /// The one that its session was in when it was made.
+    pub project: Option<ProjectView>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<String>,
     pub provider: Option<String>,
@@ -158,7 +161,7 @@ pub enum Outcome {
     Ok,
     /// The tool answered with an error.
     Error,
-    /// It got no answer, and changed nothing.
+    /// It was refused or got no answer, and changed nothing.
     Failed,
     Cancelled,
     /// It got no answer, and may have changed something.

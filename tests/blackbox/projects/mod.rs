@@ -133,13 +133,13 @@ fn id_of(world: &World, title: &str) -> String {
 }
 
 /// An agent whose own process can change its directory, as Claude Code's does.
-struct Mover {
-    agent: Agent,
+pub struct Mover {
+    pub agent: Agent,
     orders: BufReader<UnixStream>,
 }
 
 impl Mover {
-    fn start(world: &World, own: &Path, shims: &Path) -> Self {
+    pub fn start(world: &World, own: &Path, shims: &Path) -> Self {
         let shim = world.program("tabmux-shim");
         Self::through(world, &shim.to_string_lossy(), own, shims)
     }
@@ -158,7 +158,7 @@ impl Mover {
         Self { agent, orders }
     }
 
-    fn enter(&mut self, folder: &Path) {
+    pub fn enter(&mut self, folder: &Path) {
         writeln!(self.orders.get_mut(), "{}", folder.display()).unwrap();
         self.orders.read_line(&mut String::new()).unwrap();
     }

@@ -126,7 +126,9 @@ export class Connection {
     this.unload();
   }
 
-  unload() {
+  /** @param {boolean} [isClosing] The browser's tab is being closed. */
+  unload(isClosing) {
+    if (isClosing) this.#send({ type: "closing" });
     clearTimeout(this.#parking);
     this.#claiming = null;
     this.#link.close(UNLOADING);

@@ -33,10 +33,15 @@ export class PageTabs {
     if (Reflect.get(document, "prerendering")) document.addEventListener("prerenderingchange", () => show(takeRecords));
     else show(takeRecords);
     addEventListener("pageshow", ({ persisted }) => persisted && show(retakeRecords));
-    addEventListener("pagehide", () => {
+    // Where there is this event, it comes just before `pagehide` whenever another document follows in the tab.
+    let isFollowed = false;
+    addEventListener("pageswap", () => (isFollowed = true));
+    addEventListener("pagehide", ({ persisted }) => {
+      const isClosing = "onpageswap" in window && window === window.top && !isFollowed && !persisted;
+      isFollowed = false;
       this.isShown = false;
       leaveRecords();
-      for (const tab of this.#tabs.values()) tab.unload();
+      for (const tab of this.#tabs.values()) tab.unload(isClosing);
     });
   }
 

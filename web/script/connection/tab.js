@@ -141,8 +141,9 @@ export class NamedTab {
     if (this.#isOpen) this.#connection?.open();
   }
 
-  unload() {
-    this.#connection?.unload();
+  /** @param {boolean} [isClosing] The browser's tab is being closed. */
+  unload(isClosing) {
+    this.#connection?.unload(isClosing);
   }
 
   #open() {

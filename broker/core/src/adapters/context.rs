@@ -15,7 +15,7 @@ use crate::model::{
 use crate::offer::Offer;
 use crate::output::Output;
 use crate::router::{Event, Leaving, Report};
-use crate::session::{Caller, Router};
+use crate::session::{Caller, Ending, Router};
 use crate::text::digest;
 
 /// Past this backlog a provider is sent no more calls.
@@ -36,6 +36,13 @@ impl State {
         Context {
             now: self.now,
             state: self,
+        }
+    }
+
+    /// Tells the call log how a call is about to end.
+    pub fn note_ending(&mut self, call: CallId, ending: Ending) {
+        if let Some((_, caller)) = self.router.call_mut(call) {
+            caller.ending = Some(ending);
         }
     }
 }
@@ -325,6 +332,24 @@ impl Context<'_> {
     pub fn report(&mut self, id: SocketId, call: Option<CallId>, report: Report) {
         if let (Some(provider), Some(call)) = (self.provider_of(id), call) {
             self.tell(Event::Reported(provider, call, report));
+        }
+    }
+
+    /// The calls that a socket's tab has now.
+    pub fn calls_of(&self, id: SocketId) -> Vec<CallId> {
+        let calls = self.router().callers(..).map(|(call, _)| call);
+        calls.filter(|&call| self.has_call(id, call)).collect()
+    }
+
+    fn has_call(&self, id: SocketId, call: CallId) -> bool {
+        let holder = self.router().provider_of(call);
+        holder.is_some() && holder == self.provider_of(id).as_ref()
+    }
+
+    /// Tells the call log how a call is about to end, if this socket's tab has it.
+    pub fn note_ending(&mut self, id: SocketId, call: CallId, ending: Ending) {
+        if self.has_call(id, call) {
+            self.state.note_ending(call, ending);
         }
     }
 

@@ -18,7 +18,7 @@ use crate::model::{App, CallId, ProviderId, SessionId, SocketId};
 use crate::offer::{EXTENSION_KIND, Offer, Traits};
 use crate::router::{Leaving, Note, Order, Report};
 use crate::rules::Action;
-use crate::session::Session;
+use crate::session::{Ending, Session};
 use crate::status::SessionView;
 use crate::text::{digest, label};
 use crate::tool::{Problem, ToolResult, Vetted};
@@ -41,6 +41,8 @@ enum FromPage {
     /// With `tools`.
     Register(Register),
     Unregister,
+    /// Its page is about to unload, and no other will follow in the tab.
+    Closing,
     Ack {
         id: Loose<CallId>,
         started: Loose<bool>,
@@ -55,6 +57,8 @@ enum FromPage {
     Result {
         id: Loose<CallId>,
         ok: Loose<bool>,
+        /// False if the error is a refusal, and no tool ran.
+        ran: Loose<bool>,
     },
     Lost {
         id: Loose<CallId>,
@@ -200,6 +204,11 @@ impl Protocol for HubTab {
                 }
             }
             FromPage::Unregister => stop_serving(cx, socket),
+            FromPage::Closing => {
+                for call in cx.calls_of(socket) {
+                    cx.note_ending(socket, call, Ending::TabClosed);
+                }
+            }
             FromPage::Ack { id, started } => {
                 let report = match started.0 {
                     Some(true) => Report::Started,
@@ -221,7 +230,10 @@ impl Protocol for HubTab {
                 };
                 cx.report(socket, id.0, Report::Note(Private(note)));
             }
-            FromPage::Result { id, ok } => {
+            FromPage::Result { id, ok, ran } => {
+                if let (Some(call), Some(false)) = (id.0, ran.0) {
+                    cx.note_ending(socket, call, Ending::Refused);
+                }
                 let result = match message.result.take() {
                     Some(result) => ToolResult::Mcp(result),
                     None => message.text(ok.is_true()),
@@ -387,16 +399,7 @@ fn app_of(socket: &Socket, name: Option<String>) -> App {
 
 /// Withdraws a tab whose socket stays open, so it can be told at once that its calls have ended.
 fn stop_serving(cx: &mut Context, socket: SocketId) {
-    let Some(own) = cx.provider_of(socket) else {
-        return;
-    };
-    let calls: Vec<_> = cx
-        .router()
-        .callers(..)
-        .map(|(id, _)| id)
-        .filter(|&id| cx.router().provider_of(id) == Some(&own))
-        .collect();
-    for id in calls {
+    for id in cx.calls_of(socket) {
         cx.send(socket, &ToPage::Cancel { id });
     }
     cx.withdraw(socket, Leaving::ForGood);

@@ -3,13 +3,15 @@
 use std::rc::Rc;
 
 use super::{Engine, builtins, remote, report, tab_view};
+use crate::adapters::State;
 use crate::delivery::{Delivery, Prepared};
 use crate::json::Private;
 use crate::mcp::{Listing, Reply};
-use crate::model::{CallId, SessionId};
+use crate::model::{CallId, ProviderId, SessionId};
 use crate::output::Output;
 use crate::router::{Cause, Event, Failure, List, Note};
-use crate::session::{Caller, Router, Session};
+use crate::session::{Caller, Ending, Router, Session};
+use crate::status::CallRecord;
 use crate::tool::ToolResult;
 
 /// Past this backlog an agent is sent no progress, which the next would replace anyway.
@@ -42,8 +44,11 @@ impl Engine {
         &mut self,
         id: CallId,
         mut caller: Caller,
-        outcome: Result<ToolResult, Failure>,
+        mut outcome: Result<ToolResult, Failure>,
     ) {
+        if let Err(failure) = &mut outcome {
+            failure.in_doubt &= !caller.is_harmless;
+        }
         if let Err(Failure {
             cause: Cause::NoOwnTab(None),
             in_doubt: false,
@@ -56,6 +61,7 @@ impl Engine {
         {
             let find = Output::FindServers(id, project.clone());
             self.state.outputs.push_back(find);
+            caller.is_harmless = true;
             return self.state.tell(Event::Hold(id, caller));
         }
         let answer = match &outcome {
@@ -107,17 +113,26 @@ impl Engine {
             }
         };
         // The call that brings the answer is the one to log.
-        if !outcome
-            .as_ref()
-            .is_err_and(|failure| failure.cause == Cause::Asked)
-        {
+        let is_asked = (outcome.as_ref()).is_err_and(|failure| failure.cause == Cause::Asked);
+        if !is_asked && !caller.is_logged {
             let record = report::call_record(&self.state, id, &caller, Some(&outcome));
-            tab_view::note_end(&mut self.state, caller.provider.as_ref(), &record);
-            self.state.outputs.push_back(Output::CallEnded(record));
+            match caller.ending {
+                Some(Ending::LinkLost) => {
+                    (self.cut_calls).add(&mut self.state, id, caller.began, record)
+                }
+                _ => log(&mut self.state, record),
+            }
         }
         if let Some(link) = self.touch(id.session) {
             link.conversation.finish(caller.reply, answer);
         }
+    }
+
+    /// Ends a call that the broker has answered itself. It gives an error only where it has done nothing.
+    pub(super) fn end_own_call(&mut self, id: CallId, mut caller: Caller, result: ToolResult) {
+        caller.ending = result.is_error().then_some(Ending::Refused);
+        caller.is_harmless = true;
+        self.end_call(id, caller, Ok(result));
     }
 
     /// Ends a call with the answer that was prepared for it, if there is still room for that.
@@ -194,6 +209,13 @@ impl Engine {
             });
         }
     }
+}
+
+/// Adds a row to the call log, and to its tab's own.
+pub(super) fn log(state: &mut State, record: CallRecord) {
+    let tab = record.provider.as_deref().map(ProviderId::from);
+    tab_view::note_end(state, tab.as_ref(), &record);
+    state.outputs.push_back(Output::CallEnded(record));
 }
 
 fn delivery(session: &Session, reply: &Reply, result: ToolResult) -> Delivery {

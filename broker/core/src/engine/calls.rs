@@ -1,6 +1,6 @@
 //! Starting an agent's call: in the router, or here if it is of a built-in tool or can't be made.
 
-use super::{Engine, builtins};
+use super::{Engine, builtins, report};
 use crate::adapters::browser;
 use crate::mcp::Reply;
 use crate::mcp::builtin::{CALL_CLIENT_TOOL, READ_CLIENT_TOOL};
@@ -31,9 +31,12 @@ impl Engine {
         match unwrapped {
             Ok(request) => {
                 caller.tool = text::label(&request.tool, 128);
+                if request.seen {
+                    self.cut_calls.resume(id, &mut caller);
+                }
                 self.run(id, request, caller, retry);
             }
-            Err(sentence) => self.end_call(id, caller, Ok(ToolResult::error(sentence))),
+            Err(sentence) => self.end_own_call(id, caller, ToolResult::error(sentence)),
         }
     }
 
@@ -41,7 +44,7 @@ impl Engine {
         &mut self,
         id: CallId,
         mut request: Request,
-        caller: Caller,
+        mut caller: Caller,
         retry: Option<(String, Answer)>,
     ) {
         let (session, reserved) = (id.session, &self.state.router.settings().reserved);
@@ -60,11 +63,11 @@ impl Engine {
                 session,
                 &request,
             );
-            self.end_call(id, caller, Ok(result));
+            self.end_own_call(id, caller, result);
         } else if is_unnamed && builtins::has_stray_client(&self.state, &request) {
-            self.end_call(id, caller, Ok(ToolResult::error(sentences::STRAY_CLIENT)));
+            self.end_own_call(id, caller, ToolResult::error(sentences::STRAY_CLIENT));
         } else if let Some(Err(ban)) =
-            retry.map(|retry| self.take_retry(session, &mut request, retry))
+            retry.map(|retry| self.take_retry(session, &mut request, &mut caller, retry))
         {
             let (cause, in_doubt) = (Cause::Forbidden(ban), false);
             self.end_call(id, caller, Err(Failure { cause, in_doubt }));
@@ -85,13 +88,22 @@ impl Engine {
             began: self.state.now.wall,
             began_earlier: request.seen,
             answer: None,
+            project: report::project_of(&self.state, &self.state.router[id.session]),
             provider: None,
+            app: None,
+            is_harmless: false,
+            ending: None,
+            is_logged: false,
         };
-        if let Some(began) = self
-            .touch(id.session)
-            .and_then(|link| link.began.remove(&id))
-        {
-            (caller.began, caller.began_earlier) = (began, false);
+        if let Some(link) = self.touch(id.session) {
+            if let Some(began) = link.began.remove(&id) {
+                (caller.began, caller.began_earlier) = (began, false);
+            }
+            if let Some(project) = link.made_in.remove(&id) {
+                caller.project = project;
+            } else if request.seen && link.former_project.is_some() {
+                caller.project.clone_from(&link.former_project);
+            }
         }
         if !caller.began_earlier || self.state.router[id.session].last_call.is_none() {
             self.tell(Event::Called(id.session, caller.began));

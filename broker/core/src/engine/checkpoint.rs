@@ -12,6 +12,7 @@ use crate::mcp::Memory;
 use crate::model::host::Host;
 use crate::model::{CallId, Location, SessionId};
 use crate::router::Saved;
+use crate::status::ProjectView;
 
 /// A shim outlives upgrades, so `mcp` may only gain fields. If the form of another part changes, it
 /// gets a new key, and what an earlier release wrote under the old one is dropped.
@@ -27,6 +28,9 @@ pub struct Checkpoint {
     pub location: Option<Location>,
     /// When each call under way began, since the Unix epoch.
     pub began: BTreeMap<CallId, Duration>,
+    /// The project of each call under way that was made before the session last moved.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub made_in: BTreeMap<CallId, Option<ProjectView>>,
 }
 
 impl Checkpoint {

@@ -22,8 +22,14 @@ impl Engine {
         all.touch(now);
         self.state.outputs.extend(all.save());
         match result {
-            Some(result) => self.end_call(id, caller, Ok(result)),
-            None => self.tell(Event::Hold(id, caller)),
+            Some(result) => self.end_own_call(id, caller, result),
+            None => self.tell(Event::Hold(
+                id,
+                Caller {
+                    is_harmless: true,
+                    ..caller
+                },
+            )),
         }
     }
 

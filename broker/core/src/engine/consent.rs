@@ -6,7 +6,7 @@ use crate::model::{CallId, SessionId};
 use crate::router::{Answer, Cause, Consent, Event, Request};
 use crate::rules::Ban;
 use crate::sentences;
-use crate::session::Question;
+use crate::session::{Caller, Question};
 
 /// An agent may never come back with an answer.
 const MAX_OPEN: usize = 1024;
@@ -50,6 +50,7 @@ impl Engine {
         &mut self,
         id: SessionId,
         request: &mut Request,
+        caller: &mut Caller,
         (state, answer): (String, Answer),
     ) -> Result<(), Ban> {
         let question = self.state.router.session_mut(id).and_then(|session| {
@@ -60,10 +61,9 @@ impl Engine {
                 .position(|open| open.state == state)?;
             session.link.questions.remove(at)
         });
-        match (
-            question.filter(|question| question.call == fingerprint(request)),
-            answer,
-        ) {
+        let question = question.filter(|question| question.call == fingerprint(request));
+        caller.provider = question.as_ref().map(|it| it.consent.tab.clone());
+        match (question, answer) {
             (_, Answer::No | Answer::Dismissed) => Err(Ban::Declined),
             // An earlier broker may have taken this yes. The router then only asks what became of the call.
             (None, _) if request.seen => Ok(()),

@@ -11,6 +11,7 @@ use crate::adapters::{PageRequest, Purpose};
 use crate::model::{Machine, Now, Origin, Project, SessionId, SocketId};
 use crate::policy::Policy;
 use crate::router::{Cause, Event, Leaving, Sign};
+use crate::session::Ending;
 use crate::status::Status;
 
 /// A broker on its way out.
@@ -169,8 +170,13 @@ impl Engine {
         if self.state.router.session(id).is_none() {
             return;
         }
+        let ending = match id.is_remote() {
+            true => Ending::LinkLost,
+            false => Ending::SessionEnded,
+        };
         let calls = self.state.router.callers(id.calls());
         for call in Vec::from_iter(calls.map(|(call, _)| call)) {
+            self.state.note_ending(call, ending);
             self.state.tell(Event::Fail(call, Cause::Cancelled));
         }
         self.take_effects();
@@ -189,6 +195,7 @@ impl Engine {
             self.tell(Event::Stop);
         }
         self.cache.save(&mut self.state);
+        self.cut_calls.log_until(&mut self.state, Duration::MAX);
         self.state.outputs.extend(self.state.comments.save());
         for socket in self.state.sockets.keys().copied().collect::<Vec<_>>() {
             self.state.lend().disown(socket);

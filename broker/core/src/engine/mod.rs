@@ -11,6 +11,7 @@ mod calls;
 mod checkpoint;
 mod comments;
 mod consent;
+mod cut_calls;
 mod inbox;
 mod input;
 mod lifecycle;
@@ -28,6 +29,7 @@ use std::time::Duration;
 
 use self::cache::Cache;
 pub use self::checkpoint::Checkpoint;
+use self::cut_calls::CutCalls;
 pub use self::inbox::PAUSE_PAST;
 pub use self::input::Input;
 pub use self::overview::Overview;
@@ -64,6 +66,7 @@ pub struct Engine {
     adapters: Adapters,
     tabs: Tabs,
     cache: Cache,
+    cut_calls: CutCalls,
     renderer: Renderer,
     /// The built-in tools that every session lists.
     builtins: Vec<Rc<Tool>>,
@@ -106,6 +109,7 @@ impl Engine {
             adapters,
             tabs: Tabs::default(),
             cache: Cache::default(),
+            cut_calls: CutCalls::default(),
             renderer: Renderer::default(),
             builtins,
             touched: Vec::new(),
@@ -220,6 +224,7 @@ impl Engine {
                     adapter.tick(&mut state.lend());
                 }
                 self.cache.tick(state);
+                self.cut_calls.log_until(state, now.elapsed);
                 match state.behind.shift_remove_index(0) {
                     Some(Peer::Agent(id)) => self.read_inbox(id),
                     Some(Peer::Tab(socket)) => self.tabs.catch_up(state, socket),
@@ -256,6 +261,7 @@ impl Engine {
             .chain(self.state.router.deadline())
             .chain(self.state.comments.deadline())
             .chain(self.cache.deadline())
+            .chain(self.cut_calls.deadline())
             .chain(self.state.behind.first().map(|_| Duration::ZERO))
             .min()
     }
@@ -343,6 +349,7 @@ impl Engine {
             Effect::Ended {
                 call,
                 provider,
+                app,
                 mut outcome,
                 mut caller,
                 is_successor,
@@ -351,6 +358,7 @@ impl Engine {
                     outcome = outcome.map(|result| result.with_note(sentences::SUCCESSOR));
                 }
                 caller.provider = provider.or(caller.provider);
+                caller.app = app.or(caller.app);
                 self.end_call(call, caller, outcome);
             }
             Effect::Announce(id) => self.announce(id),

@@ -42,6 +42,7 @@ pub fn confine_checkpoint(past: Checkpoint, now: Duration) -> Checkpoint {
         last_call: past.last_call.min(Some(now)),
         location: past.location.map(confine_location),
         began: Default::default(),
+        made_in: Default::default(),
     }
 }
 

@@ -4,7 +4,7 @@ use crate::adapters::{Adapters, State};
 use crate::model::{CallId, Doubt, Project, ProviderId, Served, Server, SessionId};
 use crate::router::{Cause, Failure, Provider};
 use crate::rules::Ban;
-use crate::session::{Caller, Session};
+use crate::session::{Caller, Ending, Session};
 use crate::status::{
     Approval, CallRecord, Outcome, ProjectView, ProviderStatus, SessionStatus, Status,
 };
@@ -153,6 +153,17 @@ pub fn call_record(
     outcome: Option<&Result<ToolResult, Failure>>,
 ) -> CallRecord {
     let provider = caller.provider.as_ref().or(state.router.target_of(id));
+    let app = provider.and_then(|id| Some(&state.router.provider(id)?.offer.app));
+    let (outcome, reason) = match outcome {
+        Some(outcome) => verdict(outcome, caller.ending),
+        None if state.router.is_asking(id) => {
+            (Outcome::Running, Some("waits for your answer in the agent"))
+        }
+        None if state.router.provider_of(id).is_none() => {
+            (Outcome::Running, Some("waits for its tab"))
+        }
+        None => (Outcome::Running, None),
+    };
     CallRecord {
         number: 0,
         at: timestamp(caller.began),
@@ -162,48 +173,54 @@ pub fn call_record(
             .session(id.session)
             .map(|session| label(&session.link.hello.cwd, 300))
             .unwrap_or_default(),
+        project: caller.project.clone(),
         machine: state.router.session(id.session).and_then(Session::machine),
         provider: provider.map(ToString::to_string),
-        app: provider.and_then(|id| Some(state.router.provider(id)?.offer.app.name().to_owned())),
+        app: app.or(caller.app.as_ref()).map(|app| app.name().to_owned()),
         tool: caller.tool.clone(),
         duration_ms: state.now.wall.saturating_sub(caller.began).as_micros() as f64 / 1000.0,
         began_earlier: caller.began_earlier,
-        reason: match outcome {
-            Some(Ok(_)) => None,
-            Some(Err(failure)) => Some(reason(&failure.cause)),
-            None if state.router.is_asking(id) => Some("waits for your answer in the agent"),
-            None => state
-                .router
-                .provider_of(id)
-                .is_none()
-                .then_some("waits for its tab"),
-        }
-        .map(str::to_owned),
-        outcome: match outcome {
-            None => Outcome::Running,
-            Some(Ok(result)) if result.is_error() => Outcome::Error,
-            Some(Ok(_)) => Outcome::Ok,
-            Some(Err(
-                Failure {
-                    cause: Cause::Cancelled,
-                    ..
-                }
-                | Failure {
-                    cause: Cause::Interrupted,
-                    in_doubt: false,
-                },
-            )) => Outcome::Cancelled,
-            Some(Err(Failure { in_doubt: true, .. })) => Outcome::Unknown,
-            Some(Err(_)) => Outcome::Failed,
-        },
+        reason: reason.map(str::to_owned),
+        outcome,
     }
 }
 
+/// How a call ended, and why it has no result.
+fn verdict(
+    outcome: &Result<ToolResult, Failure>,
+    ending: Option<Ending>,
+) -> (Outcome, Option<&'static str>) {
+    let failure = match outcome {
+        Ok(result) if !result.is_error() => return (Outcome::Ok, None),
+        Ok(_) if ending == Some(Ending::Refused) => {
+            return (Outcome::Failed, Some("it was refused, and nothing ran"));
+        }
+        Ok(_) => return (Outcome::Error, None),
+        Err(failure) => failure,
+    };
+    let outcome = match (&failure.cause, ending) {
+        (Cause::Cancelled, None | Some(Ending::TabClosed)) => Outcome::Cancelled,
+        _ if failure.in_doubt => Outcome::Unknown,
+        (Cause::Cancelled | Cause::Interrupted, _) => Outcome::Cancelled,
+        _ => Outcome::Failed,
+    };
+    let reason = match (&failure.cause, ending) {
+        (_, Some(Ending::SessionEnded)) => "its session ended",
+        (_, Some(Ending::LinkLost)) => "its session ended, or its machine's link was lost",
+        (Cause::Unloaded, Some(Ending::TabClosed)) => "its tab was closed",
+        _ => reason(failure),
+    };
+    (outcome, Some(reason))
+}
+
 /// For the person, where `sentences` has the words for a model.
-fn reason(cause: &Cause) -> &'static str {
+fn reason(Failure { cause, in_doubt }: &Failure) -> &'static str {
     match cause {
-        Cause::Said(_) => "the viewer did not take it, or broke off",
-        Cause::Cancelled => "the agent cancelled it, or its session ended",
+        Cause::Said(_) => "its tab or viewer did not take it, or broke off",
+        Cause::Cancelled if *in_doubt => {
+            "the agent cancelled it while it ran, and it may have changed something"
+        }
+        Cause::Cancelled => "the agent cancelled it",
         Cause::Interrupted => "you cancelled it",
         Cause::Forbidden(Ban::Rule) => "a rule denies it",
         Cause::Forbidden(Ban::Paused) => "changes were paused",
@@ -225,7 +242,7 @@ fn reason(cause: &Cause) -> &'static str {
         Cause::Rebound => "its session moved while it waited",
         Cause::Stalled | Cause::Asleep => "the tab was asleep or busy",
         Cause::CutOff => "the connection to the tab was lost",
-        Cause::Unloaded => "the page reloaded or navigated",
+        Cause::Unloaded => "the page reloaded or navigated, or its tab was closed",
         Cause::Overflowed => "the tab sent more than 64 MiB",
         Cause::TimedOut => "it timed out",
         Cause::TooManyCalls | Cause::TooManyBytes => "its session had too much under way",

@@ -6,7 +6,7 @@ use tabmux_proto::frame::Frame;
 use tabmux_proto::greeting::{Farewell, Flags, SessionHello};
 
 use super::checkpoint::Checkpoint;
-use super::{projects, remote};
+use super::{projects, remote, report};
 use crate::adapters::rawgrid::Loan;
 use crate::adapters::{Adapters, NAMED_KINDS, State};
 use crate::comments::AgentProcess;
@@ -81,6 +81,7 @@ pub fn open(
         hello,
         conversation: Conversation::resume(past.mcp),
         began: past.began,
+        made_in: past.made_in,
         agent: past.agent.filter(|_| !id.is_remote()),
         checkpoint_is_stale: true,
         restored_bytes: checkpoint.len(),
@@ -88,6 +89,7 @@ pub fn open(
     };
     let mut session = Session::new(id, link, scope);
     session.last_call = past.last_call;
+    session.link.former_project = report::project_of(state, &session);
     projects::open(&mut session, &mut state.outputs);
     let loan = past.routing.is_some().then_some(past.loan);
     state.router.open_session(state.now, session, past.routing);
@@ -199,7 +201,12 @@ fn checkpoint(state: &State, loan: Loan, id: SessionId) -> Checkpoint {
         ),
         false => (state.router.save(id), loan),
     };
+    let here = session.project().map(|project| &project.root);
     Checkpoint {
+        made_in: (state.router.callers(id.calls()))
+            .filter(|(_, caller)| caller.project.as_ref().map(|it| &it.path) != here)
+            .map(|(call, caller)| (call, caller.project.clone()))
+            .collect(),
         mcp: session.link.conversation.memory().clone(),
         routing,
         loan,

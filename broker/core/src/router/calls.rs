@@ -10,6 +10,7 @@ use super::names::Names;
 use super::routing::{Aim, Route};
 use super::*;
 use crate::json::Args;
+use crate::model::App;
 use crate::tool::{Tool, ToolResult};
 
 /// How many calls a session may have under way.
@@ -32,6 +33,8 @@ pub(super) struct Call<C> {
     provider: Option<ProviderId>,
     /// The tab that it was found to be for. The session may move on, and this call must not go along.
     bound: Option<ProviderId>,
+    /// That tab's app.
+    app: Option<Rc<App>>,
     /// That provider's own name for the tool.
     tool: Option<Rc<str>>,
     /// What the person is being asked. It outlasts a reload of the tab.
@@ -67,6 +70,7 @@ impl<C> Call<C> {
             cuts: 0,
             provider: None,
             bound: None,
+            app: None,
             tool: None,
             asked: None,
         }
@@ -199,16 +203,10 @@ impl<L, C: Debug> Router<L, C> {
                 .then_some(Effect::ClaimantNeeded(id.session)),
         );
         self.timers.clear(&Timer::Call(id));
-        let is_forbidden = matches!(
-            outcome,
-            Err(Failure {
-                cause: Cause::Forbidden(_),
-                ..
-            })
-        );
         self.emit(Effect::Ended {
             call: id,
-            provider: call.provider.or(call.bound.filter(|_| is_forbidden)),
+            provider: call.provider.or(call.bound),
+            app: call.app,
             outcome,
             caller: call.caller,
             is_successor,

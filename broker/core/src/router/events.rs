@@ -142,7 +142,7 @@ pub enum Sign {
 pub enum Leaving {
     /// The connection is gone, and the page may still be there.
     Dropped,
-    /// The page reloaded or navigated, and so has forgotten its calls.
+    /// The page reloaded, navigated or was closed, and so has forgotten its calls.
     Unloaded,
     /// The page closed its connection, and may be about to open another, as hot reloading does.
     Closed,
@@ -195,7 +195,9 @@ pub enum Effect<C> {
     /// Comes once for each [`Event::Call`], and once for each [`Event::Hold`].
     Ended {
         call: CallId,
+        /// The provider that had it last, or else the one that it waited for.
         provider: Option<ProviderId>,
+        app: Option<Rc<App>>,
         outcome: Result<ToolResult, Failure>,
         caller: C,
         /// The tab that answered has taken the place of the one that the session worked in.

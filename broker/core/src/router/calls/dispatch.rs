@@ -91,7 +91,11 @@ impl<L, C: Debug> Router<L, C> {
         if let Route::To(tab, _) | Route::Wait { tab: Some(tab), .. } = &route
             && !is_unbound
         {
-            self.calls.get_mut(&id)?.bound = Some(tab.clone());
+            let call = self.calls.get_mut(&id)?;
+            call.bound = Some(tab.clone());
+            if let Some(provider) = self.providers.get(tab) {
+                call.app = Some(provider.offer.app.clone());
+            }
         }
         // A call from an earlier broker does not wait for a tab that will have nothing to say of it.
         let cannot_be_recalled =
