@@ -12,9 +12,6 @@ import { sessionLabel, standingOf } from "./words.js";
  * @typedef {(site: string, query: string, on: {message: (message: any) => void, down: () => void}) => (text: string) => void} Connect
  */
 
-/** A broker stores a comment just after it has confirmed it, and may be killed in between. */
-const RESEND_FOR = 3000;
-
 /** @param {Connect} connect */
 export function startBox(connect) {
   const words = /** @type {HTMLTextAreaElement} */ (byId("words"));
@@ -26,7 +23,7 @@ export function startBox(connect) {
   let [site, isConnected, picked] = ["", false, ""];
   /** @type {(text: string) => void} */
   let send = () => {};
-  /** What a new broker must be sent again, by its key. @type {Map<string, {text: string, words?: string, doneAt?: number}>} */
+  /** What is not yet confirmed as stored, by its key. A new broker is sent it again. @type {Map<string, {text: string, words?: string}>} */
   const outbox = new Map();
 
   const tellPage = (/** @type {FromBox} */ message) => site && parent.postMessage(message, site);
@@ -63,7 +60,7 @@ export function startBox(connect) {
     const comment = shownComment();
     const place = comment?.place ?? shown.place;
     const stored = new Set(comment?.messages.map(({ key }) => key));
-    const unsent = [...outbox].filter(([key, { words, doneAt }]) => words && !doneAt && !stored.has(key));
+    const unsent = [...outbox].filter(([key, { words }]) => words && !stored.has(key));
     const messages = [
       ...(comment?.messages ?? []),
       ...unsent.map(([, { words }]) => ({ isReply: false, text: words })),
@@ -87,9 +84,8 @@ export function startBox(connect) {
   function hearBroker(message) {
     if (message.type === "done") {
       const sent = outbox.get(message.key);
-      if (sent) sent.doneAt = Date.now();
+      outbox.delete(message.key);
       if (message.error) {
-        outbox.delete(message.key);
         byId("error").textContent = message.error;
         words.value ||= sent?.words ?? "";
         if (shown.key === message.key) shown.key = undefined;
@@ -112,7 +108,6 @@ export function startBox(connect) {
   function loseBroker() {
     if (!isConnected) return;
     isConnected = false;
-    for (const [key, { doneAt }] of outbox) if (doneAt && Date.now() - doneAt > RESEND_FOR) outbox.delete(key);
     draw();
   }
 

@@ -47,6 +47,8 @@ pub enum Output {
     ),
     /// Replace a file in the state folder.
     Store(&'static str, Private<String>),
+    /// Replace the comments' file there, and wait for the disk.
+    StoreComments(&'static str, Private<String>),
     /// Add to the end of a file that has been stored.
     Append(&'static str, Private<String>),
     Wake(Wake),

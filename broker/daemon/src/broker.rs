@@ -343,6 +343,16 @@ impl Broker {
                 });
             }
             Output::Store(name, Private(json)) => self.store(name, json),
+            Output::StoreComments(name, Private(json)) => {
+                let broker = self.clone();
+                self.spawn(true, async move {
+                    let (_turn, path) = (broker.disk.lock().await, broker.home.state.join(name));
+                    let written = blocking(move || store::replace(&path, json.as_bytes())).await;
+                    let has_failed =
+                        (written.inspect_err(|error| tracing::warn!("{error:#}"))).is_err();
+                    Input::CommentsWritten { has_failed }
+                });
+            }
             Output::Append(name, Private(json)) => self.write(name, json, store::append),
             Output::Wake(way) => wake::carry_out(self, way),
             Output::CallEnded(record) => self.call_log.borrow_mut().add(record, now.wall),

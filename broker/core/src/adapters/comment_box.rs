@@ -11,7 +11,7 @@ use super::adapter::{Listener, Protocol, Verdict};
 use super::context::Context;
 use super::message::Message;
 use super::request::PageRequest;
-use crate::comments::{self, Comment, Place, Site};
+use crate::comments::{self, Comment, Confirmation, Place, Site};
 use crate::json;
 use crate::model::{SessionId, SocketId};
 use crate::router::Order;
@@ -119,10 +119,8 @@ impl Protocol for CommentBox {
                 (Ok(()), key)
             }
         };
-        cx.send(
-            socket,
-            &json!({ "type": "done", "key": key, "error": outcome.err() }),
-        );
+        let done = json!({ "type": "done", "key": key, "error": outcome.err() });
+        all.confirm(Confirmation::Box(socket, json::bytes(&done).into()));
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! What the person has said about elements of their pages, and which session each comment is for.
 
 mod recipients;
+mod saving;
 mod tools;
 mod waking;
 
@@ -10,11 +11,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::recipients::Site;
+pub use self::saving::Confirmation;
+use self::saving::Saving;
 pub use self::tools::{READ, REPLY, definitions};
 pub use self::waking::{AgentProcess, Wake, Wakeable};
-use crate::json::{self, Private};
+use crate::json;
 use crate::model::{CallId, SessionId};
-use crate::output::Output;
 use crate::text::label;
 
 /// In the state folder.
@@ -30,8 +32,7 @@ const BURST: Duration = Duration::from_millis(30);
 #[derive(Default)]
 pub struct Comments {
     stored: Stored,
-    /// What the file holds.
-    saved: String,
+    saving: Saving,
     /// When they are next looked at, in running time.
     due: Option<Duration>,
     /// The calls of `page_comments` that wait for one, each with until when.
@@ -135,6 +136,16 @@ impl Comment {
         (self.has_woken, self.is_mentioned) = (false, false);
     }
 
+    /// All that is stored of it and changes with its session.
+    fn standing(&self) -> (Option<SessionId>, Progress, bool, bool) {
+        (
+            self.session,
+            self.progress,
+            self.has_woken,
+            self.needs_choice,
+        )
+    }
+
     fn is_waiting_for(&self, session: SessionId) -> bool {
         self.session == Some(session) && self.progress == Progress::Waiting
     }
@@ -162,7 +173,6 @@ impl Comments {
         let to_choose = stored.comments.iter().filter(|it| it.needs_choice);
         Self {
             left_to_choose: to_choose.map(|it| it.id).collect(),
-            saved: json::text(&stored),
             due: stored.comments.first().map(|_| Duration::ZERO),
             stored,
             ..Self::default()
@@ -220,14 +230,16 @@ impl Comments {
             needs_choice: false,
             is_mentioned: false,
         });
+        self.saving.is_dirty = true;
         Ok(())
     }
 
     pub fn follow_up(&mut self, site: &Site, id: u32, message: Message) -> Result<(), String> {
-        match self.has(&message.key) {
-            true => Ok(()),
-            false => self.find(site, id)?.add(message),
+        if !self.has(&message.key) {
+            self.find(site, id)?.add(message)?;
+            self.saving.is_dirty = true;
         }
+        Ok(())
     }
 
     /// Gives an open comment to the session that the person has picked.
@@ -235,13 +247,15 @@ impl Comments {
         match self.find(site, id)? {
             answered if answered.progress == Progress::Answered => answered.session = Some(session),
             open if open.session != Some(session) => open.wait_for(Some(session)),
-            _ => {}
+            _ => return Ok(()),
         }
+        self.saving.is_dirty = true;
         Ok(())
     }
 
     pub fn dismiss(&mut self, site: &Site, id: u32) {
         (self.stored.comments).retain(|it| it.id != id || !it.site.is_in_project_of(site));
+        self.saving.is_dirty = true;
     }
 
     /// Has them looked at in a moment.
@@ -260,14 +274,5 @@ impl Comments {
     pub fn deadline(&self) -> Option<Duration> {
         let waits = self.waits.iter().map(|&(_, until)| until);
         waits.chain(self.due).min()
-    }
-
-    /// The write that stores them, if they have changed.
-    pub fn save(&mut self) -> Option<Output> {
-        let text = json::text(&self.stored);
-        (text != self.saved).then(|| {
-            self.saved.clone_from(&text);
-            Output::Store(FILE, Private(text))
-        })
     }
 }

@@ -105,6 +105,7 @@ impl Comments {
                 }
                 Some((_, None)) => false,
             };
+            let before = comment.standing();
             comment.needs_choice = false;
             if !is_kept && comment.progress == Progress::Answered {
                 comment.session = None;
@@ -114,6 +115,7 @@ impl Comments {
                 comment.needs_choice = usual.is_none() && !sessions.is_empty();
                 comment.wait_for(usual.map(|session| session.id));
             }
+            self.saving.is_dirty |= comment.standing() != before;
             self.present.extend(comment.session);
         }
         if is_any_awaited {

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::{Comment, Comments, Message, Progress};
 use crate::json::{self, Args};
 use crate::model::CallId;
+use crate::router::Request;
 use crate::session::{Router, Session};
 use crate::tool::{self, Tool, ToolResult};
 
@@ -105,15 +106,18 @@ impl Comments {
         &mut self,
         router: &Router,
         call: CallId,
-        args: &Args,
+        request: &Request,
         now: Duration,
     ) -> Option<ToolResult> {
-        let wait = match read_args(args) {
+        let wait = match read_args(&request.args) {
             Ok(ReadArgs { wait_s }) => wait_s.unwrap_or_default().clamp(0.0, MAX_WAIT_S),
             Err(why) => return Some(ToolResult::error(&why)),
         };
         let session = &router[call.session];
-        if wait > 0.0 && !self.has_news(router, session) {
+        // The last broker may have marked the news as seen, and died before it answered.
+        let is_open = |it: &Comment| it.progress == Progress::Seen && it.is_for(router, session);
+        let may_have_missed = request.seen && self.stored.comments.iter().any(is_open);
+        if wait > 0.0 && !may_have_missed && !self.has_news(router, session) {
             self.waits.push((call, now + Duration::from_secs_f64(wait)));
             return None;
         }
@@ -141,7 +145,9 @@ impl Comments {
             text += &lines;
             // A command ends at once, and so could not keep it.
             if !session.scope.is_command {
+                let before = comment.standing();
                 (comment.session, comment.progress) = (Some(session.id), Progress::Seen);
+                self.saving.is_dirty |= comment.standing() != before;
             }
         }
         ToolResult::text(&match left {
@@ -197,6 +203,7 @@ impl Comments {
             if is_unread {
                 comment.progress = Progress::Waiting;
             }
+            self.saving.is_dirty = true;
             Ok::<_, String>(())
         };
         match add() {

@@ -112,6 +112,7 @@ impl Comments {
             {
                 comment.has_woken = true;
             }
+            self.saving.is_dirty = true;
             if let Wake::Hook(pid) = wake {
                 self.hooks.remove(&pid);
             }
@@ -125,6 +126,7 @@ impl Comments {
         for comment in &mut self.stored.comments {
             comment.has_woken &= !comment.is_waiting_for(session);
         }
+        self.saving.is_dirty = true;
     }
 
     /// Whether a result must tell this session that a comment waits. It is told once.

@@ -2,35 +2,34 @@
 
 use super::Engine;
 use crate::adapters::comment_box;
-use crate::comments;
+use crate::comments::{self, Confirmation};
 use crate::model::{CallId, SessionId};
 use crate::output::Output;
 use crate::router::{Event, Request};
 use crate::session::Caller;
 
 impl Engine {
-    pub(super) fn run_comment_tool(&mut self, id: CallId, request: &Request, caller: Caller) {
+    pub(super) fn run_comment_tool(&mut self, id: CallId, request: &Request, mut caller: Caller) {
         let (all, router, now) = (
             &mut self.state.comments,
             &self.state.router,
             self.state.now.elapsed,
         );
         let result = match &*request.tool {
-            comments::READ => all.read(router, id, &request.args, now),
+            comments::READ => all.read(router, id, request, now),
             _ => Some(all.reply(router, id, &request.args)),
         };
         all.touch(now);
-        self.state.outputs.extend(all.save());
         match result {
-            Some(result) => self.end_own_call(id, caller, result),
-            None => self.tell(Event::Hold(
-                id,
-                Caller {
-                    is_harmless: true,
-                    ..caller
-                },
-            )),
+            Some(result) if result.is_error() || all.is_saved() => {
+                return self.end_own_call(id, caller, result);
+            }
+            Some(result) => all.confirm(Confirmation::Call(id, result)),
+            None => {}
         }
+        self.state.outputs.extend(all.save(false));
+        caller.is_harmless = request.tool == comments::READ;
+        self.tell(Event::Hold(id, caller));
     }
 
     /// Something that comments or their boxes go by has changed.
@@ -64,10 +63,10 @@ impl Engine {
         state.comments.assign(&state.router, now);
         // An agent that is waiting for one needs no waking.
         for (call, result) in state.comments.end_waits(&state.router, now, is_leaving) {
-            state.tell(Event::Finish(call, Ok(result)));
+            state.comments.confirm(Confirmation::Call(call, result));
         }
         let wakes = state.comments.take_wakes(&state.router);
-        state.outputs.extend(state.comments.save());
+        state.outputs.extend(state.comments.save(false));
         state.outputs.extend(wakes.into_iter().map(Output::Wake));
         let boxes = state
             .sockets
@@ -75,6 +74,22 @@ impl Engine {
             .filter(|(_, it)| it.kind == comment_box::KIND);
         for socket in Vec::from_iter(boxes.map(|(&id, _)| id)) {
             self.tabs.catch_up(state, socket);
+        }
+        self.give_confirmations();
+    }
+
+    pub(super) fn comments_written(&mut self, has_failed: bool) {
+        let next = self.state.comments.written(has_failed);
+        self.state.outputs.extend(next);
+        self.give_confirmations();
+    }
+
+    fn give_confirmations(&mut self) {
+        while let Some(confirmation) = self.state.comments.next_confirmed() {
+            match confirmation {
+                Confirmation::Call(id, result) => self.state.tell(Event::Finish(id, Ok(result))),
+                Confirmation::Box(socket, json) => self.state.lend().send_json(socket, json),
+            }
         }
     }
 }

@@ -58,6 +58,10 @@ pub enum Input {
     PortBusy(u16),
     /// What became of an [`Output::Prepare`](crate::output::Output::Prepare).
     Prepared(CallId, Private<Prepared>),
+    /// One for each [`Output::StoreComments`](crate::output::Output::StoreComments), in their order.
+    CommentsWritten {
+        has_failed: bool,
+    },
     /// The hook of the agent with this pid has begun to wait, or has gone.
     Hook(u32, bool),
     /// `codex queue` did not take a message for this session.

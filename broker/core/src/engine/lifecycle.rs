@@ -196,7 +196,7 @@ impl Engine {
         }
         self.cache.save(&mut self.state);
         self.cut_calls.log_until(&mut self.state, Duration::MAX);
-        self.state.outputs.extend(self.state.comments.save());
+        self.state.outputs.extend(self.state.comments.save(true));
         for socket in self.state.sockets.keys().copied().collect::<Vec<_>>() {
             self.state.lend().disown(socket);
             self.state.lend().close_socket(socket, Leaving::Dropped);

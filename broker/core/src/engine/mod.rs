@@ -199,6 +199,7 @@ impl Engine {
             Input::LookUpBegan => state.tell(Event::Expect(Sign::LookUpBegan)),
             Input::LookUpEnded => state.tell(Event::Expect(Sign::LookUpEnded)),
             Input::Prepared(call, Private(prepared)) => self.take_prepared(call, prepared),
+            Input::CommentsWritten { has_failed } => self.comments_written(has_failed),
             Input::Hook(pid, is_waiting) => self.set_hook(pid, is_waiting),
             Input::WakeFailed(id) => {
                 state.with_link(id, |link| link.conversation.forget_thread());

@@ -385,6 +385,7 @@ impl World {
             Output::Prepare(..)
             | Output::ReadFile(..)
             | Output::OpenPrivateTab(_)
+            | Output::StoreComments(..)
             | Output::Wake(_)
             | Output::HangUp(_) => {
                 panic!("nothing asked for {output:?}")
