@@ -51,6 +51,34 @@ fn status_starts_no_broker_and_then_shows_who_works_where() {
 }
 
 #[test]
+fn status_names_ports_viewers_and_machines_only_where_they_are_in_use() {
+    let world = World::new();
+    let _held = std::net::TcpListener::bind(("127.0.0.1", world.session_port(9))).unwrap();
+    let mut agent = world.agent();
+    let (port, text) = (agent.port(), || world.tabmux(&["status"]).out);
+    assert_eq!(world.status()["sessions"][0]["port"], port);
+    let calm = text();
+    let (pid, root) = (world.broker_pid().to_string(), world.root.display());
+    let words = calm.replace(&pid, "").replace(&root.to_string(), "");
+    for unused in ["port", "viewer", "machine", "unknown", &port.to_string()] {
+        assert!(!words.to_lowercase().contains(unused), "{unused}: {calm}");
+    }
+    assert_has(&calm, "\n1 session\n");
+    assert_has(&calm, "\nNo tab is connected.\n");
+
+    let _hub = Tab::shared(&world, Kind::Hub, "tab");
+    assert_has(&text(), &format!("hub on port {}\n", world.hub_port()));
+    assert!(!text().contains("PORT"));
+    let _rawgrid = Tab::open(&world, Kind::Rawgrid, &mut agent);
+    assert_has(&text(), &format!("  {port}  "));
+    assert_has(&text(), &format!("Port {} is held", world.session_port(9)));
+    let _viewer = Viewer::start(&world.agents_folder(), "pbmc", true);
+    eventually("the viewer is shown", || {
+        text().find("\n2 tabs and 1 viewer\n")
+    });
+}
+
+#[test]
 fn terminal_escapes_in_a_title_a_name_a_cwd_or_a_result_are_shown_as_text() {
     const EVIL: &str = "\u{1b}]0;x\u{7}\u{9b}2J\u{202e}\nforged";
     let world = World::new();

@@ -45,22 +45,28 @@ fn emit(text: &str) {
     }
 }
 
+/// Leaves out a column that no row fills, and shows a dash in any other empty cell.
 pub fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) {
     let rows: Vec<_> = [head.map(String::from)]
         .into_iter()
         .chain(rows.map(|row| row.map(|cell| printable(&cell))))
         .collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].width())
-            .max()
-            .unwrap_or(0)
-    });
-    for row in rows {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell}{:1$}", "", width - cell.width()));
+    let is_filled = |&column: &usize| rows[1..].iter().any(|row| !row[column].is_empty());
+    let width = |column: usize| rows.iter().map(|row| row[column].width()).max();
+    let columns = Vec::from_iter(
+        (0..N)
+            .filter(is_filled)
+            .map(|it| (it, width(it).unwrap_or(0))),
+    );
+    for row in &rows {
+        let cells = columns.iter().map(|&(column, width)| {
+            let cell = if row[column].is_empty() {
+                "-"
+            } else {
+                &row[column]
+            };
+            format!("{cell}{:1$}", "", width.saturating_sub(cell.width()))
+        });
         emit(cells.collect::<Vec<_>>().join("  ").trim_end());
     }
 }

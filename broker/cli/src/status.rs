@@ -7,7 +7,12 @@ use tabmux_proto::{VERSION, is_newer};
 
 use super::print::{self, count, say, short_path, table};
 use crate::backoff::Failures;
-use tabmux_core::status::{Approval, ProjectView, ProviderStatus, SessionStatus, Status};
+use tabmux_core::adapters::{browser, cellucid, hub, rawgrid, relay};
+use tabmux_core::model::host::HostKind;
+use tabmux_core::offer::EXTENSION_KIND;
+use tabmux_core::status::{
+    Approval, BrokerStatus, ProjectView, ProviderStatus, SessionStatus, Status,
+};
 use tabmux_core::text::{label, printable};
 use tabmux_daemon::config::{Config, FOR_DEFAULTS, InForce};
 use tabmux_daemon::control::{Command, Control};
@@ -74,8 +79,20 @@ pub fn show(status: &Status) {
             count(status.sessions.len(), "session")
         )));
     }
+    show_broker(status, broker);
+    show_sessions(status);
+    show_providers(status);
+    show_waiting(status);
+}
+
+fn has_any(status: &Status, kinds: &[&str]) -> bool {
+    status.providers.iter().any(|it| kinds.contains(&&*it.kind))
+}
+
+fn show_broker(status: &Status, broker: &BrokerStatus) {
     let hub = broker
         .hub_port
+        .filter(|_| has_any(status, &[hub::KIND, EXTENSION_KIND]))
         .map(|port| format!(", hub on port {port}"))
         .unwrap_or_default();
     say(format!(
@@ -105,13 +122,21 @@ pub fn show(status: &Status) {
             "New sessions and pages are refused, as {shortage}."
         ));
     }
-    for port in &broker.busy_ports {
-        say(format!(
-            "Port {port} is held by another program, and is left alone."
-        ));
+    // Without the hub no page can connect. The other ports matter only to those who use them, and `doctor` lists all.
+    if broker.hub_port.is_none() || has_any(status, &[rawgrid::KIND, relay::KIND]) {
+        for port in &broker.busy_ports {
+            say(format!(
+                "Port {port} is held by another program, and is left alone."
+            ));
+        }
     }
-    say(format!("\n{}", count(status.sessions.len(), "session")));
-    if !status.sessions.is_empty() {
+}
+
+fn show_sessions(status: &Status) {
+    if status.sessions.is_empty() {
+        say("\nNo session is connected.");
+    } else {
+        say(format!("\n{}", count(status.sessions.len(), "session")));
         let head = [
             "ID",
             "AGENT",
@@ -122,7 +147,10 @@ pub fn show(status: &Status) {
             "WORKS IN",
             "PROJECT",
         ];
-        table(head, status.sessions.iter().map(session_row));
+        table(
+            head,
+            status.sessions.iter().map(|it| session_row(status, it)),
+        );
     }
     for session in &status.sessions {
         for Approval { tab, tool } in &session.approvals {
@@ -134,27 +162,28 @@ pub fn show(status: &Status) {
     }
     if !status.resting_sessions.is_empty() {
         say(format!(
-            "{} more, resting since `tabmux stop` until the agent next asks for something",
-            status.resting_sessions.len()
+            "Resting since `tabmux stop`, until the agent next asks for something: {}.",
+            count(status.resting_sessions.len(), "session")
         ));
     }
-    say(format!(
-        "\n{} or {}",
-        count(status.providers.len(), "tab"),
-        if status.providers.len() == 1 {
-            "viewer"
-        } else {
-            "viewers"
-        }
-    ));
-    if !status.providers.is_empty() {
-        table(
-            [
-                "ID", "APP", "STATE", "SERVES", "TOOLS", "ORIGIN", "PROJECT", "TITLE",
-            ],
-            status.providers.iter().map(provider_row),
-        );
-    }
+}
+
+fn show_providers(status: &Status) {
+    let is_viewer = |it: &&ProviderStatus| it.kind == cellucid::KIND;
+    let viewers = status.providers.iter().filter(is_viewer).count();
+    say(match (status.providers.len() - viewers, viewers) {
+        (0, 0) => return say("\nNo tab is connected."),
+        (tabs, 0) => format!("\n{}", count(tabs, "tab")),
+        (0, _) => format!("\n{}", count(viewers, "viewer")),
+        (tabs, _) => format!("\n{} and {}", count(tabs, "tab"), count(viewers, "viewer")),
+    });
+    let head = [
+        "ID", "APP", "STATE", "SERVES", "TOOLS", "ORIGIN", "PROJECT", "TITLE",
+    ];
+    table(
+        head,
+        status.providers.iter().map(|it| provider_row(status, it)),
+    );
     for tab in status.providers.iter().filter(|tab| tab.connected) {
         if let Some(doubt) = &tab.doubt {
             say(printable(&format!(
@@ -178,6 +207,9 @@ pub fn show(status: &Status) {
             provider.id, problem.tool, problem.reason
         )));
     }
+}
+
+fn show_waiting(status: &Status) {
     if !status.waiting_dev_servers.is_empty() {
         say(format!(
             "\nYou serve {} from a project. This lets in every such page, each for its own project's sessions:\n  tabmux allow --dev-servers",
@@ -206,27 +238,38 @@ pub fn place(project: Option<&ProjectView>, cwd: &str, is_remote: bool) -> Strin
     }
 }
 
-fn or_dash(text: Option<String>) -> String {
-    text.filter(|text| !text.is_empty())
-        .unwrap_or_else(|| "-".to_owned())
-}
-
-fn session_row(status: &SessionStatus) -> [String; 8] {
+fn session_row(all: &Status, status: &SessionStatus) -> [String; 8] {
     let session = &status.session;
-    let kind = format!("{:?}", session.host.kind).to_lowercase();
+    let has_machines = all.sessions.iter().any(|it| it.session.machine.is_some());
+    let agent = session.agent.as_ref().map(|agent| label(&agent.name, 24));
+    let kind = match session.host.kind {
+        HostKind::Terminal => Some("terminal"),
+        HostKind::Background => Some("background"),
+        HostKind::Unknown => None,
+    };
+    let is_own =
+        |id: &String| (all.providers.iter()).any(|it| it.id == *id && it.kind == browser::KIND);
+    let works_in = status.works_in.iter().map(|id| match is_own(id) {
+        true => "its own tab",
+        false => id,
+    });
     [
         session.id.clone(),
-        or_dash(session.agent.as_ref().map(|agent| label(&agent.name, 24)))
+        agent.unwrap_or_else(|| "-".to_owned())
             + if status.read_only { " (read-only)" } else { "" },
-        session.machine.clone().unwrap_or_else(|| "here".to_owned()),
-        session
-            .host
-            .app
-            .as_ref()
-            .map_or(kind.clone(), |app| format!("{kind} ({app})")),
-        or_dash(status.port.map(|port| port.to_string())),
-        or_dash(session.last_agent_call_at.as_deref().and_then(ago)),
-        or_dash(Some(status.works_in.join(" "))),
+        (session.machine.clone())
+            .or_else(|| has_machines.then(|| "here".to_owned()))
+            .unwrap_or_default(),
+        match (kind, &session.host.app) {
+            (Some(kind), Some(app)) => format!("{kind} ({app})"),
+            (kind, app) => kind.or(app.as_deref()).unwrap_or_default().to_owned(),
+        },
+        // Only rawgrid's pages use these.
+        (status.port.filter(|_| has_any(all, &[rawgrid::KIND])))
+            .map(|port| port.to_string())
+            .unwrap_or_default(),
+        (session.last_agent_call_at.as_deref().and_then(ago)).unwrap_or_default(),
+        Vec::from_iter(works_in).join(", "),
         place(
             status.project.as_ref(),
             &session.cwd,
@@ -235,33 +278,34 @@ fn session_row(status: &SessionStatus) -> [String; 8] {
     ]
 }
 
-fn provider_row(provider: &ProviderStatus) -> [String; 8] {
-    let absent = if provider.origin.is_some() {
-        "away"
-    } else {
-        "no page"
+fn provider_row(all: &Status, provider: &ProviderStatus) -> [String; 8] {
+    let state = match (provider.connected, &provider.origin) {
+        (true, _) => "connected",
+        (false, Some(_)) => "away",
+        (false, None) => "no page",
+    };
+    let serves = match &provider.claims {
+        _ if provider.kind == browser::KIND => {
+            // The `tabmux` command's outlasts its session.
+            let owner = (all.sessions.iter()).find(|it| it.works_in.contains(&provider.id));
+            owner.map_or("own tab".to_owned(), |it| {
+                format!("own tab of {}", it.session.id)
+            })
+        }
+        Some(session) => session.clone(),
+        None if provider.doubt.is_some() => String::new(),
+        None if provider.project.is_some() => "its project".to_owned(),
+        None => "shared".to_owned(),
     };
     [
         provider.id.clone(),
         label(&provider.app, 24),
-        if provider.connected {
-            "connected"
-        } else {
-            absent
-        }
-        .to_owned(),
-        provider
-            .claims
-            .clone()
-            .unwrap_or_else(|| "shared".to_owned()),
+        state.to_owned(),
+        serves,
         provider.tools.len().to_string(),
-        or_dash(provider.origin.clone().or(provider.url.clone())),
-        provider
-            .project
-            .as_ref()
-            .map(|own| place(Some(own), "", false))
-            .unwrap_or_default(),
-        or_dash(provider.title.as_deref().map(|title| label(title, 50))),
+        (provider.origin.clone().or(provider.url.clone())).unwrap_or_default(),
+        place(provider.project.as_ref(), "", false),
+        label(provider.title.as_deref().unwrap_or_default(), 50),
     ]
 }
 
