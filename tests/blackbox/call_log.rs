@@ -224,8 +224,8 @@ fn a_call_whose_link_was_lost_is_logged_once_whenever_it_comes_again() {
                 &["tool", "outcome", "app", "beganEarlier"]
             ),
             json!([
-                ["write", "unknown", "notes", null],
-                ["read", read, "notes", null]
+                ["write", "unknown", "app.test", null],
+                ["read", read, "app.test", null]
             ])
         );
     }

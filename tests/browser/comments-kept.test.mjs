@@ -16,6 +16,8 @@ function openBox(world, site) {
   const socket = new WebSocket(`ws://${hub}/comments?site=${site}`, { headers: { origin: `http://${hub}` } });
   const box = {
     send: (message) => socket.send(JSON.stringify({ key: randomUUID(), ...message })),
+    /** Resolves when the broker has confirmed it. */
+    ask: (message) => new Promise((resolve) => ((box.onDone = resolve), box.send(message))),
     awaitState: (what, holds) => eventually(what, () => holds(box.state) && box.state),
   };
   return new Promise((resolve) => {
@@ -23,6 +25,7 @@ function openBox(world, site) {
     socket.onmessage = ({ data }) => {
       const message = JSON.parse(data);
       if (message.type === "state") resolve(Object.assign(box, { state: message }));
+      else box.onDone?.();
     };
   });
 }
@@ -50,6 +53,38 @@ test("a comment that waits for the person's choice does not go to the first sess
   } finally {
     slow.shim.kill("SIGCONT");
   }
+});
+
+test("whatever has been confirmed is in the file already, so a kill can't lose it", async (t) => {
+  const { world, tree, file } = await openTree(t);
+  const agent = await tree.agent();
+  const box = await openBox(world, tree.origin);
+  const stored = () => JSON.parse(fs.readFileSync(file, "utf8")).comments;
+  for (let id = 1; id <= 20; id++) {
+    await box.ask({ type: "post", text: "Bigger", place: PLACE });
+    assert.equal(stored()[0].id, id);
+    await agent.call("page_comments", {});
+    assert.equal(stored()[0].progress, "seen");
+    await agent.call("page_reply", { id, text: "Done" });
+    assert.equal(stored()[0].messages.length, 2);
+    await box.ask({ type: "follow-up", id, text: "More" });
+    assert.equal(stored()[0].messages.length, 3);
+    await box.ask({ type: "dismiss", id });
+    assert.deepEqual(stored(), []);
+  }
+});
+
+test("comments go on working while their file can't be written, and are stored once it can", async (t) => {
+  const { world, tree, file } = await openTree(t);
+  const agent = await tree.agent();
+  const box = await openBox(world, tree.origin);
+  fs.mkdirSync(file);
+  await box.ask({ type: "post", text: "Bigger", place: PLACE });
+  assert.match(await agent.call("page_comments", {}), /Bigger/);
+  await agent.call("page_reply", { id: 1, text: "Done" });
+  fs.rmdirSync(file);
+  await world.tabmux("stop");
+  assert.equal(JSON.parse(fs.readFileSync(file, "utf8")).comments[0].messages.length, 2);
 });
 
 test("an agent gets a whole thread, and of one too long the first message, the latest and what is missing", async (t) => {
