@@ -55,7 +55,7 @@ impl Drop for DevServer {
     }
 }
 
-fn git(world: &World, folder: &Path, args: &str) {
+pub fn git(world: &World, folder: &Path, args: &str) {
     let mut git = world.command("git");
     git.env("PATH", std::env::var("PATH").unwrap());
     git.args(["-c", "user.name=t", "-c", "user.email=t@test"]);
