@@ -262,6 +262,39 @@ fn the_demo_makes_real_calls_and_leaves_nothing_behind() {
 }
 
 #[test]
+#[cfg(unix)]
+fn the_demo_leaves_nothing_behind_when_it_is_signalled_or_its_reader_goes() {
+    use rustix::process::{Pid, Signal, kill_process};
+    for signal in [
+        Some(Signal::HUP),
+        Some(Signal::TERM),
+        Some(Signal::INT),
+        None,
+    ] {
+        let world = World::new();
+        let scratch = world.root.join("path");
+        let mut demo = world.command(world.program("tabmux"));
+        demo.args(["demo", "--no-browser"]).env("TMPDIR", &scratch);
+        demo.stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut demo = demo.spawn().unwrap();
+        let mut lines = BufReader::new(demo.stdout.take().unwrap()).lines();
+        lines.find(|line| line.as_ref().unwrap().contains("ready in"));
+        let folder = std::fs::read_dir(&scratch).unwrap().next().unwrap();
+        let home = folder.unwrap().path().join("home");
+        match signal {
+            Some(signal) => kill_process(Pid::from_child(&demo), signal).unwrap(),
+            None => drop(lines),
+        }
+        demo.wait().unwrap();
+        eventually("its programs are gone", || {
+            programs_in(&home).is_empty().then_some(())
+        });
+        let left = std::fs::read_dir(scratch).unwrap().next();
+        assert!(left.is_none(), "{signal:?}: {left:?}");
+    }
+}
+
+#[test]
 fn completions_know_the_commands_and_help_has_examples() {
     let world = World::new();
     for shell in ["bash", "zsh", "fish", "PowerShell"] {

@@ -8,20 +8,38 @@ import { BIN, eventually, openWorld, picture, run } from "./harness.mjs";
 
 const ADVICE = /\n {2}tabmux setup\n$/;
 
+const BOARDS = [
+  "Shorten the landing page\ndone",
+  "Paginate the results\ndone\nHighlight the matches\nto do",
+  "Round the tax\ndone",
+];
+
 /** Resolves once the first card is on the page. `printed` resolves when the demo has ended well. */
-async function startDemo(t) {
+async function startDemo(t, copies = 1) {
   const world = await openWorld(t);
   const [browser, opened] = ["browser", "opened"].map((name) => path.join(world.root, name));
   fs.writeFileSync(browser, `#!/bin/sh\necho "$1" > "${opened}"\n`, { mode: 0o755 });
   const env = { ...world.env, BROWSER: browser };
   const printed = run(path.join(BIN, "tabmux"), ["demo"], { env }).then(({ stdout }) => stdout);
-  const page = await world.context.newPage();
-  await page.goto(
-    await eventually("it opens a page", () => fs.existsSync(opened) && fs.readFileSync(opened, "utf8").trim()),
-  );
-  await page.waitForSelector(".card");
-  return { page, printed };
+  const pages = await Promise.all(Array.from({ length: copies }, () => world.context.newPage()));
+  const read = () => fs.existsSync(opened) && fs.readFileSync(opened, "utf8").trim();
+  const address = await eventually("it opens a page", read);
+  await Promise.all(pages.map((page) => page.goto(address)));
+  await pages[0].waitForSelector(".card");
+  return { world, page: pages[0], pages, printed };
 }
+
+test("a page that is opened twice at the start, and again later, shows it all each time", async (t) => {
+  const { world, page, pages, printed } = await startDemo(t, 2);
+  await page.waitForSelector(".who-2 .card");
+  const late = await world.context.newPage();
+  await late.goto(page.url());
+  assert.equal((await printed).match(/set_card ->/g).length, 7);
+  for (const copy of [...pages, late]) {
+    await copy.getByText("The demo is over.").waitFor();
+    assert.deepEqual(await copy.locator("#boards ul").allInnerTexts(), BOARDS);
+  }
+});
 
 test("each session changes its own worktree's board, through a reload and beside a duplicate", async (t) => {
   const { page, printed } = await startDemo(t);
@@ -34,12 +52,7 @@ test("each session changes its own worktree's board, through a reload and beside
   assert.match(await printed, ADVICE);
   assert((await printed).includes(page.url()));
   await page.getByText("The demo is over.").waitFor();
-  const boards = await page.locator("#boards ul").allInnerTexts();
-  assert.deepEqual(boards, [
-    "Shorten the landing page\ndone",
-    "Paginate the results\ndone\nHighlight the matches\nto do",
-    "Round the tax\ndone",
-  ]);
+  assert.deepEqual(await page.locator("#boards ul").allInnerTexts(), BOARDS);
   await picture(page, "demo");
 
   await page.evaluate(() => (document.documentElement.style.fontSize = document.body.style.fontSize = "48px"));

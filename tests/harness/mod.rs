@@ -25,7 +25,7 @@ pub use self::agent::{Agent, LATEST, OWN_TAB_TOOLS, REVISIONS, error_of, text_of
 pub use self::attached::Attached;
 pub use self::http::{Reply, get, http};
 pub use self::link::{answer_to, call_line, line_frame};
-pub use self::process::{is_running, kill};
+pub use self::process::{is_running, kill, programs_in};
 pub use self::tab::{Call, Kind, Tab, read_tool, write_tool};
 pub use self::viewer::Viewer;
 pub use self::world::{ORIGIN, RAWGRID, Ran, World};

@@ -1,11 +1,14 @@
 //! All output goes through here, so that nothing a page or an agent named can drive the terminal.
 
 use std::io::{self, Write};
+use std::sync::OnceLock;
 
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use tabmux_core::text::{printable, printable_json};
+
+static WHEN_UNREAD: OnceLock<fn()> = OnceLock::new();
 
 /// Keeps line breaks and tabs, and shows every other control character.
 pub fn lines(text: &str) -> String {
@@ -36,12 +39,20 @@ pub fn json_line(value: &impl Serialize) {
     emit(&printable_json(&tabmux_core::json::text(value)));
 }
 
+/// For a command that must tidy up: this is called when nobody reads any more, in place of exiting.
+pub fn when_unread(act: fn()) {
+    WHEN_UNREAD.get_or_init(|| act);
+}
+
 fn emit(text: &str) {
     // A reader such as `head` has had all that it wanted.
     if writeln!(io::stdout(), "{text}")
         .is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
     {
-        std::process::exit(0);
+        match WHEN_UNREAD.get() {
+            Some(act) => act(),
+            None => std::process::exit(0),
+        }
     }
 }
 

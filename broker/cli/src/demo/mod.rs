@@ -1,45 +1,49 @@
 //! `tabmux demo`: real shims, a real broker and a real WebSocket, all in a folder of their own.
 
+mod boards;
+mod interruption;
 mod own_tab;
 mod tab;
 
-use std::io::{self, IsTerminal};
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::{fs, io};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tabmux_proto::home::Home;
 
-use super::print::say;
+use super::print::{self, say};
 use super::session::Session;
-use super::{browser, status};
+use super::status;
 use crate::launch;
 use tabmux_core::adapters::browser::Request;
-use tabmux_core::status::ProviderStatus;
 
 /// The worktrees of the demo's repository, each on the branch of its name. The page has the same.
 const BRANCHES: [&str; 3] = ["main", "search", "checkout"];
-const PAGE_WITHIN: Duration = Duration::from_secs(20);
-/// Slow enough for a person to follow on the page.
-const BEAT: Duration = Duration::from_millis(900);
+/// How long an interrupted show gets to finish its step. Windows gives a closed console's programs 5 s.
+const STEP_ENDS_WITHIN: Duration = Duration::from_secs(3);
 
 pub fn run(with_browser: bool) -> Result<()> {
-    let folder = tempfile::Builder::new().prefix("tabmux-demo-").tempdir()?;
-    let home = Home::at(folder.path().join("home"));
-    let (own_home, root) = (home.clone(), folder.path().to_owned());
-    // The show runs on a thread of its own, so that Ctrl-C still gets to clean up.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
+    // Before there is anything to leave behind.
+    let signalled = runtime.block_on(async { interruption::signals() })?;
+    print::when_unread(interruption::interrupt);
+    let folder = tempfile::Builder::new().prefix("tabmux-demo-").tempdir()?;
+    let home = Home::at(folder.path().join("home"));
+    let (own_home, root) = (home.clone(), folder.path().to_owned());
+    let mut shown = runtime.spawn_blocking(move || show(&own_home, &root, with_browser));
     let outcome = runtime.block_on(async {
         tokio::select! {
             biased;
-            _ = tokio::signal::ctrl_c() => bail!("interrupted"),
-            shown = tokio::task::spawn_blocking(move || show(&own_home, &root, with_browser)) => shown?,
+            () = signalled => interruption::interrupt(),
+            shown = &mut shown => return shown?,
         }
+        let _ = tokio::time::timeout(STEP_ENDS_WITHIN, shown).await;
+        interruption::check()
     });
     runtime.shutdown_background();
     launch::stop(&home)?;
@@ -90,6 +94,7 @@ fn show(home: &Home, root: &Path, with_browser: bool) -> Result<()> {
     );
     let mut sessions = Vec::new();
     for (tree, branch) in trees.iter().zip(BRANCHES) {
+        interruption::check()?;
         let began = Instant::now();
         sessions.push(Session::for_demo(home, tree)?);
         say(format!("   {branch:8} ready in {}", took(began)));
@@ -121,6 +126,7 @@ fn show(home: &Home, root: &Path, with_browser: bool) -> Result<()> {
     say(
         "\n3. The broker is replaced under them. Each session still has its own tab, with only its own note.",
     );
+    interruption::check()?;
     launch::restart(home)?;
     for (session, branch) in sessions.iter_mut().zip(BRANCHES) {
         call(session, branch, "list_notes", &json!({}))?;
@@ -130,12 +136,15 @@ fn show(home: &Home, root: &Path, with_browser: bool) -> Result<()> {
     status::show(&status::fetch(home)?);
     drop(tabs);
     if with_browser {
+        interruption::check()?;
         say("\n5. A session opens a tab of its own in a headless browser, and clicks in it.");
         if let Err(why) = own_tab::show(Session::for_demo(home, &trees[0])?, &shop) {
             say(format!("   This is left out. {why}"));
         }
         let address = format!("{origin}/demo?{}", query("root", root));
-        if let Err(why) = play(home, &address, &mut sessions) {
+        interruption::check()?;
+        if let Err(why) = boards::play(home, &address, &mut sessions) {
+            interruption::check()?;
             say(format!("   {why}, so the show ends here."));
         }
     }
@@ -148,62 +157,18 @@ fn query(key: &str, folder: &Path) -> String {
         .finish()
 }
 
-/// The part in a browser. The person may do anything to the page, so an error is no failure.
-fn play(home: &Home, address: &str, sessions: &mut [Session]) -> Result<()> {
-    say(format!(
-        "\n6. The three worktrees in your own browser, at {address}"
-    ));
-    if !browser::show(address) {
-        ensure!(io::stdout().is_terminal(), "No browser could be opened");
-        say("   No browser could be opened. Open that address within 20 s to see it.");
-    }
-    let began = Instant::now();
-    let is_board = |tab: &&ProviderStatus| tab.app.starts_with("board") && tab.connected;
-    while status::fetch(home)?
-        .providers
-        .iter()
-        .filter(is_board)
-        .count()
-        < BRANCHES.len()
-    {
-        ensure!(
-            began.elapsed() < PAGE_WITHIN,
-            "The page did not connect within 20 s"
-        );
-        thread::sleep(Duration::from_millis(100));
-    }
-    let steps = [
-        (0, "Shorten the landing page", "to do"),
-        (1, "Paginate the results", "to do"),
-        (2, "Round the tax", "to do"),
-        (1, "Highlight the matches", "to do"),
-        (2, "Round the tax", "done"),
-        (1, "Paginate the results", "done"),
-        (0, "Shorten the landing page", "done"),
-    ];
-    let cards =
-        steps.map(|(who, text, state)| (who, "set_card", json!({ "text": text, "state": state })));
-    for (who, tool, args) in cards.into_iter().chain([(0, "show_next_step", json!({}))]) {
-        thread::sleep(BEAT);
-        // These tools can safely be called again, as after a reload.
-        let mut step = || call(&mut sessions[who], BRANCHES[who], tool, &args);
-        if step().or_else(|_| step()).is_err() {
-            bail!("The page was closed, or is open twice and tabmux does not guess between tabs");
-        }
-    }
-    Ok(())
-}
-
 fn call(session: &mut Session, branch: &str, tool: &str, args: &Value) -> Result<()> {
+    interruption::check()?;
     let began = Instant::now();
     let answer = session.call(tool, args)?;
     ensure!(!answer.is_error, "{tool} failed: {}", answer.text);
-    say(format!(
-        "   {branch:8} {tool} -> {} ({})",
-        tabmux_core::text::label(&answer.text, 70),
-        took(began)
-    ));
+    show_answer(branch, tool, &answer.text, began);
     Ok(())
+}
+
+fn show_answer(branch: &str, tool: &str, text: &str, began: Instant) {
+    let text = tabmux_core::text::label(text, 70);
+    say(format!("   {branch:8} {tool} -> {text} ({})", took(began)));
 }
 
 fn took(began: Instant) -> String {

@@ -40,6 +40,7 @@ fn answer(mut stream: &TcpStream) -> io::Result<()> {
 pub fn show(mut session: Session, origin: &str) -> Result<()> {
     let click = json!({ "steps": [{ "action": "click", "target": "Add tea" }] });
     for (tool, args) in [("page_open", json!({ "url": origin })), ("page_act", click)] {
+        super::interruption::check()?;
         let began = Instant::now();
         let answer = session.call(tool, &args)?;
         ensure!(!answer.is_error, "{}", answer.text);
