@@ -1,5 +1,7 @@
 //! Looking up the project of a folder. All of this blocks.
 
+mod reftable;
+
 use std::path::{Component, Path, PathBuf, Prefix};
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{fs, io};
@@ -131,7 +133,12 @@ pub fn real_path(folder: &Path) -> Option<PathBuf> {
 
 /// The branch that a working tree is on, or the start of the commit's id.
 pub fn branch(root: &Path) -> Option<String> {
-    let head = first_line(&git_folder(root)?.join("HEAD"))?;
+    let git = git_folder(root)?;
+    let mut head = first_line(&git.join("HEAD"))?;
+    if head == reftable::STAND_IN {
+        // git may merge its tables, and remove the old ones, while they are read.
+        head = reftable::head(&git).or_else(|| reftable::head(&git))?;
+    }
     Some(label(
         head.strip_prefix("ref: refs/heads/").or(head.get(..8))?,
         100,
