@@ -52,6 +52,27 @@ fn has_domain(launchctl: impl FnOnce(&[&str]) -> Result<String>) -> bool {
     launchctl(&["print", &domain()]).is_ok()
 }
 
+/// A label that is disabled can't be loaded, and stays so even after its plist is removed.
+fn enable_and_load(
+    target: &str,
+    plist: &str,
+    mut launchctl: impl FnMut(&[&str]) -> Result<String>,
+) -> Result<()> {
+    // If this fails and that matters, so does the next.
+    let _ = launchctl(&["enable", target]);
+    launchctl(&["bootstrap", &domain(), plist]).map(drop)
+}
+
+/// Whether the person has switched the job off. Before macOS 13 the list says `true`.
+fn is_disabled(label: &str, launchctl: impl FnOnce(&[&str]) -> Result<String>) -> bool {
+    let list = launchctl(&["print-disabled", &domain()]).unwrap_or_default();
+    let start = format!("\"{label}\" => ");
+    let mut states = list
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix(&start));
+    states.any(|state| matches!(state, "disabled" | "true"))
+}
+
 fn pid_in(report: &str) -> Option<u32> {
     report
         .lines()
@@ -104,7 +125,7 @@ impl Manager for Launchd {
     }
 
     fn enable(&self, service: &Service) -> Result<()> {
-        launchctl(&["bootstrap", &domain(), plain(&self.paths(service)[0])?]).map(drop)
+        enable_and_load(&target(service), plain(&self.paths(service)[0])?, launchctl)
     }
 
     fn disable(&self, service: &Service) -> Result<()> {
@@ -118,8 +139,8 @@ impl Manager for Launchd {
             .or_else(|_| self.enable(service))
     }
 
-    fn can_start(&self) -> bool {
-        self.is_present()
+    fn can_start(&self, service: &Service) -> bool {
+        self.is_present() && !is_disabled(&service.name, launchctl)
     }
 
     fn process(&self, service: &Service) -> Option<u32> {
@@ -135,6 +156,7 @@ impl Manager for Launchd {
             Ok(report) if report.contains("state = running") => "active",
             Ok(_) => "loaded",
             Err(_) if !self.is_present() => "waiting for a login at the screen",
+            Err(_) if is_disabled(&service.name, launchctl) => "disabled",
             Err(_) => "not loaded",
         }
         .to_owned()
@@ -180,6 +202,24 @@ mod tests {
         assert!(!has_domain(|_| bail!(
             "125: Domain does not support specified action"
         )));
+    }
+
+    #[test]
+    fn a_label_that_was_disabled_is_loaded_all_the_same() {
+        let mut is_enabled = false;
+        let launchctl = |args: &[&str]| {
+            is_enabled |= args == ["enable", "gui/501/t"];
+            anyhow::ensure!(is_enabled, "Bootstrap failed: 5: Input/output error");
+            Ok(String::new())
+        };
+        enable_and_load("gui/501/t", "t.plist", launchctl).unwrap();
+    }
+
+    #[test]
+    fn a_job_that_the_person_switched_off_is_known_by_its_whole_label() {
+        let list = "disabled services = {\n\t\"t\" => enabled\n\t\"t-1\" => disabled\n\t\"t-2\" => true\n}";
+        let found = ["t", "t-1", "t-2", "t-3"].map(|label| is_disabled(label, |_| Ok(list.into())));
+        assert_eq!(found, [false, true, true, false]);
     }
 
     #[test]

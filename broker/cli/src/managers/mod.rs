@@ -33,7 +33,7 @@ trait Manager {
         broker.retire(false)
     }
     /// Whether to ask it for a broker now. If not, one is started without it.
-    fn can_start(&self) -> bool {
+    fn can_start(&self, _: &Service) -> bool {
         true
     }
     /// The id of the service's process, while it has one.
@@ -89,7 +89,7 @@ impl Service {
     }
 
     pub fn can_start(&self) -> bool {
-        self.manager.can_start()
+        self.manager.can_start(self)
     }
 
     pub fn stop(&self, broker: Control) -> Result<()> {
