@@ -84,7 +84,7 @@ impl Home {
     /// Connects to the broker and checks that it is this user's. `None` means that none listens.
     pub fn connect(&self) -> io::Result<Option<Stream>> {
         let socket = self.socket()?;
-        let link = match os::with_socket_name(&socket, Stream::connect) {
+        let link = match os::with_socket_name(&socket, os::connect) {
             Err(error)
                 if matches!(
                     error.kind(),

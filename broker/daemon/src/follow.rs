@@ -17,9 +17,10 @@ pub async fn before_lines(broker: &Rc<Broker>, id: SessionId) {
     else {
         return;
     };
-    let folder = match os::quick_working_directory(pid) {
-        Some(folder) => folder,
-        None => blocking(move || process::working_directory(pid)).await,
+    let look = move || process::working_directory(pid);
+    let folder = match os::FOLDER_MAY_BLOCK {
+        true => blocking(look).await,
+        false => look(),
     };
     report(broker, id, folder);
 }

@@ -141,8 +141,6 @@ fn try_lock(lock: &File) -> Result<(), TryLockError> {
 
 /// Listens on a socket, whose lock the caller holds.
 pub fn bind(socket: &std::path::Path) -> Result<Listener> {
-    tabmux_proto::os::with_socket_name(socket, |name| {
-        os::listener_options()?.name(name).create_tokio()
-    })
-    .with_context(|| format!("can't listen on {}", socket.display()))
+    tabmux_proto::os::with_socket_name(socket, os::listen)
+        .with_context(|| format!("can't listen on {}", socket.display()))
 }

@@ -1,36 +1,20 @@
 //! Other processes, asked about one at a time. This can take milliseconds, so it runs off the broker's thread.
 
+pub mod folder;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use tabmux_core::model::host::{Process, is_wrapper};
 use tabmux_proto::home::{HOME_VARIABLE, Home};
 
 use crate::os;
+// These two are asked often, and sysinfo would list every process for them on macOS and Windows.
+pub use crate::os::{is_running, working_directory};
 
 /// Deeper than any real tree. On Windows a reused pid can make a loop.
 const MAX_ANCESTORS: usize = 48;
-
-/// Whether the process exists and has not ended.
-pub fn is_running(pid: u32) -> bool {
-    let status = |pid| {
-        let (mut system, nothing) = (System::new().ok()?, ProcessRefreshKind::nothing());
-        find(&mut system, Pid::from_u32(pid), nothing).map(sysinfo::Process::status)
-    };
-    lives(status(pid), || {
-        // A list that lacks this very process tells nothing.
-        os::exists(pid).or_else(|| status(std::process::id()).map(|_| false))
-    })
-}
-
-/// A sandbox may list no process at all, and not being able to tell must never get a live viewer's record removed.
-fn lives(listed: Option<ProcessStatus>, exists: impl FnOnce() -> Option<bool>) -> bool {
-    match listed {
-        Some(status) => status != ProcessStatus::Zombie,
-        None => exists().unwrap_or(true),
-    }
-}
 
 /// The process and its ancestors, the nearest first.
 pub fn lineage(pid: u32) -> Vec<Process> {
@@ -135,26 +119,16 @@ pub fn program_and_variables(pid: u32, names: &[&str]) -> Option<(PathBuf, Vec<(
         Pid::from_u32(pid),
         fields.with_environ(UpdateKind::Always),
     )?;
-    let variables = process
-        .environ()
-        .iter()
-        .filter_map(|it| it.to_str()?.split_once('='));
-    let wanted = variables.filter(|(name, _)| names.contains(name));
-    let wanted = wanted.map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let variables = process.environ().iter().filter_map(|it| it.to_str());
+    let wanted = variables.filter_map(|it| variable_among(it, names, cfg!(windows)));
     Some((process.exe()?.to_owned(), wanted.collect()))
 }
 
-/// The folder that a process is in, unless that can't be read or has been deleted.
-pub fn working_directory(pid: u32) -> Option<String> {
-    os::quick_working_directory(pid).unwrap_or_else(|| {
-        let fields = ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always);
-        // Windows ends it with a separator.
-        let folder: PathBuf = find(&mut System::new().ok()?, Pid::from_u32(pid), fields)?
-            .cwd()?
-            .components()
-            .collect();
-        Some(folder.to_string_lossy().into_owned())
-    })
+/// Windows ignores the case of a name, and usually spells one of them `Path`.
+fn variable_among(entry: &str, names: &[&str], ignores_case: bool) -> Option<(String, String)> {
+    let (name, value) = entry.split_once('=')?;
+    let is_it = |known: &&str| *known == name || ignores_case && known.eq_ignore_ascii_case(name);
+    (names.iter().any(is_it)).then(|| (name.to_owned(), value.to_owned()))
 }
 
 fn summary(process: &sysinfo::Process) -> Process {
@@ -187,11 +161,35 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_process_that_is_not_listed_has_ended_only_if_the_system_says_so() {
-        assert!(lives(None, || Some(true)) && lives(None, || None));
-        assert!(!lives(None, || Some(false)));
-        assert!(!lives(Some(ProcessStatus::Zombie), || Some(true)));
-        assert!(is_running(std::process::id()) && !is_running(u32::MAX));
+    fn a_process_has_ended_even_before_it_is_waited_for() {
+        assert!(is_running(std::process::id()) && !is_running(u32::MAX) && !is_running(0));
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.arg("--help").stdout(std::process::Stdio::null());
+        let mut child = command.spawn().unwrap();
+        let began = std::time::Instant::now();
+        while is_running(child.id()) {
+            assert!(began.elapsed().as_secs() < 60, "it still counts as running");
+            std::thread::yield_now();
+        }
+        child.wait().unwrap();
+    }
+
+    #[test]
+    fn a_processs_folder_is_read_from_the_system() {
+        let own = std::env::current_dir().unwrap();
+        assert_eq!(
+            working_directory(std::process::id()).as_deref(),
+            own.to_str()
+        );
+        assert_eq!(working_directory(u32::MAX), None);
+    }
+
+    #[test]
+    fn only_windows_takes_a_variable_in_any_case() {
+        let found = |entry, is_windows| variable_among(entry, &["PATH"], is_windows);
+        assert_eq!(found("Path=a=b", true), Some(("Path".into(), "a=b".into())));
+        assert_eq!(found("Path=a", false), None);
+        assert!(found("PATH=a", false).is_some() && found("PATHEXT=a", true).is_none());
     }
 
     #[test]

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
-use tabmux_core::model::evidence::{Evidence, Holder, Listener, is_forwarder};
+use tabmux_core::model::evidence::{
+    Evidence, Holder, LOOPBACK, Listener, is_forwarder, is_service,
+};
 use tabmux_core::model::host::Process;
 use tabmux_core::model::{Origin, Project, Server};
 use tabmux_core::text::label;
@@ -21,6 +23,8 @@ const MAX_PORTS: usize = 5;
 const MAX_STATED: usize = 1024;
 /// The oldest look at the ports that will do for a question that is asked every second.
 const KEPT_LOOK: Duration = Duration::from_secs(60);
+/// Loopback answers or refuses at once, unless a server's queue is full.
+const ANSWERS_WITHIN: Duration = Duration::from_millis(200);
 /// Where the Vite plugin leaves a [`Record`] for each host that it serves, in its root or above it.
 const RECORDS: &str = "node_modules/.tabmux";
 
@@ -104,10 +108,40 @@ fn server_in(folder: &Path, process: Option<&Process>) -> Option<Server> {
 
 /// What listens on a port, as it stood at `since` or later.
 pub fn on_port(port: u16, since: Instant) -> Vec<Listener> {
-    os::listening(Some(port), since)
-        .iter()
-        .filter_map(listener)
-        .collect()
+    let look = |since| os::listening(Some(port), since);
+    let mut sockets = look(since);
+    if sockets.is_empty() && os::HIDES_OTHERS_SOCKETS {
+        let is_alone = || os::FIND_IF_ALONE.is_some_and(|find| find());
+        sockets = unlisted(port, || look(Instant::now()), is_alone);
+    }
+    sockets.iter().filter_map(listener).collect()
+}
+
+/// What answers on a port where no socket was listed, such as a proxy that runs as root. It is the
+/// system's only while no other person is there to have started it.
+fn unlisted(
+    port: u16,
+    look_again: impl FnOnce() -> Vec<Listening>,
+    is_alone: impl FnOnce() -> bool,
+) -> Vec<Listening> {
+    let answers = |to: &SocketAddr| TcpStream::connect_timeout(to, ANSWERS_WITHIN).is_ok();
+    let addresses = LOOPBACK.map(|address| SocketAddr::new(address, port));
+    let answering = Vec::from_iter(addresses.into_iter().filter(answers));
+    if answering.is_empty() {
+        return Vec::new();
+    }
+    // It may be a server of this user's that has only just started.
+    let listed = look_again();
+    if !listed.is_empty() {
+        return listed;
+    }
+    let is_foreign = !is_alone();
+    let socket = |address| Listening {
+        address,
+        pid: None,
+        is_foreign,
+    };
+    answering.into_iter().map(socket).collect()
 }
 
 /// `None` if its process has ended.
@@ -135,6 +169,9 @@ fn holder(pid: u32) -> Option<Holder> {
     let Some(folder) = process::working_directory(pid) else {
         return process::is_running(pid).then_some(Holder::FolderGone);
     };
+    if is_service(&process, &folder) {
+        return Some(Holder::Service);
+    }
     let server = server_in(folder.as_ref(), Some(&process));
     Some(server.map_or(Holder::Service, Holder::DevServer))
 }
@@ -185,4 +222,28 @@ pub fn holders(port: u16, since: Instant) -> impl Iterator<Item = u32> {
     os::listening(Some(port), since)
         .into_iter()
         .filter_map(|socket| socket.pid)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_port_that_answers_and_is_not_listed_is_the_systems_or_another_persons() {
+        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = server.local_addr().unwrap();
+        let found = |listed: Option<u32>, is_alone| {
+            let socket = |pid| Listening {
+                address,
+                pid: Some(pid),
+                is_foreign: false,
+            };
+            let look = || Vec::from_iter(listed.map(socket));
+            let sockets = unlisted(address.port(), look, || is_alone).into_iter();
+            Vec::from_iter(sockets.map(|it| (it.address, it.pid, it.is_foreign)))
+        };
+        assert_eq!(found(None, true), [(address, None, false)]);
+        assert_eq!(found(None, false), [(address, None, true)]);
+        assert_eq!(found(Some(7), false), [(address, Some(7), false)]);
+    }
 }

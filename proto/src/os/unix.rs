@@ -1,13 +1,15 @@
 //! Folders, socket names and users on Linux and macOS.
 
 use std::fs::{self, DirBuilder};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 use std::{env, io};
 
-use interprocess::local_socket::{GenericFilePath, Name, PeerCreds, prelude::*};
+use interprocess::local_socket::{GenericFilePath, Name, PeerCreds, Stream, prelude::*};
+use rustix::net::sockopt;
 use rustix::process::geteuid;
 
 #[cfg(not(target_os = "macos"))]
@@ -18,6 +20,9 @@ mod profile;
 
 #[cfg(not(target_os = "macos"))]
 use self::computer::state_folder;
+
+/// A little under what Linux gives a socket.
+const SEND_BUFFER: usize = 192 << 10;
 
 /// The config folder and the state folder. Homes are shared, so each computer has its own state.
 pub(crate) fn default_folders(user: &Path) -> (PathBuf, PathBuf) {
@@ -106,6 +111,18 @@ pub fn with_socket_name<T>(
     outcome
 }
 
+pub(crate) fn connect(name: Name<'_>) -> io::Result<Stream> {
+    Stream::connect(name).inspect(|Stream::UdSocket(socket)| widen(socket))
+}
+
+/// macOS buffers 8 KiB, so that a picture would wake both ends hundreds of times. There a
+/// listener passes its size on to the sockets that it accepts.
+pub fn widen(socket: impl AsFd) {
+    if sockopt::socket_send_buffer_size(&socket).is_ok_and(|size| size < SEND_BUFFER) {
+        let _ = sockopt::set_socket_send_buffer_size(socket, SEND_BUFFER);
+    }
+}
+
 pub fn check_same_user(peer: &PeerCreds) -> io::Result<()> {
     if peer.euid() == Some(geteuid().as_raw()) {
         return Ok(());
@@ -119,4 +136,17 @@ pub fn check_same_user(peer: &PeerCreds) -> io::Result<()> {
 /// Keeps a child from showing a window or holding our stdio, neither of which happens on Unix.
 pub fn unobtrusive(command: &mut Command) -> &mut Command {
     command
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_send_buffer_as_small_as_a_macs_is_widened() {
+        let (socket, _other) = std::os::unix::net::UnixStream::pair().unwrap();
+        sockopt::set_socket_send_buffer_size(&socket, 8 << 10).unwrap();
+        widen(&socket);
+        assert!(sockopt::socket_send_buffer_size(&socket).unwrap() >= SEND_BUFFER);
+    }
 }

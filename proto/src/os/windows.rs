@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io, ptr};
 
-use interprocess::local_socket::{GenericFilePath, Name, PeerCreds, prelude::*};
+use interprocess::local_socket::{GenericFilePath, Name, PeerCreds, Stream, prelude::*};
 use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, LocalFree, SetHandleInformation};
 use windows_sys::Win32::Security::Authorization::ConvertSidToStringSidA;
 use windows_sys::Win32::Security::{GetTokenInformation, TOKEN_QUERY, TOKEN_USER, TokenUser};
@@ -49,6 +49,10 @@ pub fn with_socket_name<T>(
     act: impl FnOnce(Name<'_>) -> io::Result<T>,
 ) -> io::Result<T> {
     act(pipe.to_fs_name::<GenericFilePath>()?)
+}
+
+pub(crate) fn connect(name: Name<'_>) -> io::Result<Stream> {
+    Stream::connect(name)
 }
 
 pub fn check_same_user(peer: &PeerCreds) -> io::Result<()> {

@@ -42,6 +42,12 @@ const EDITOR_FOLDERS: &[&str] = &[".vscode-server", ".cursor-server", ".windsurf
 /// Proxies that run as a plain `node`, by the end of their script's path.
 const PROXY_SCRIPTS: &[&str] = &["portless", "portless/dist/cli.js"];
 
+/// The addresses that `localhost` stands for.
+pub const LOOPBACK: [IpAddr; 2] = [
+    IpAddr::V4(Ipv4Addr::LOCALHOST),
+    IpAddr::V6(Ipv6Addr::LOCALHOST),
+];
+
 /// What is known of a page as it connects. Times are in Unix milliseconds.
 #[derive(Default)]
 pub struct Evidence {
@@ -144,11 +150,10 @@ impl Evidence {
     /// Those that may have answered the browser. For each address that it may have used, a socket
     /// that is bound to that address takes the connections from one that is bound to all.
     fn answering(&self) -> Vec<&Listener> {
-        let either = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
         let used = self
             .address
             .as_ref()
-            .map_or(&either[..], std::slice::from_ref);
+            .map_or(&LOOPBACK[..], std::slice::from_ref);
         let all = || self.listeners.iter().flatten();
         let is_bound = |to: &IpAddr| all().any(|listener| listener.address == *to);
         let may_answer = |Listener {
@@ -188,6 +193,22 @@ impl Evidence {
 /// count, as any folder can name any remote.
 fn may_serve(own: &Project, stated: &Project) -> bool {
     own.repository.is_some() && own.repository == stated.repository
+}
+
+/// The one address of `localhost` to connect to, if the other leads only to a service such as AirPlay.
+pub fn address_past_service(listeners: &[Listener]) -> Option<IpAddr> {
+    let is_service = |listener: &&Listener| matches!(listener.holder, Holder::Service);
+    let (services, others): (Vec<_>, Vec<_>) = listeners.iter().partition(is_service);
+    let is_served = |to: &IpAddr| others.iter().any(|listener| listener.address == *to);
+    let served = LOOPBACK.into_iter().find(is_served);
+    served.filter(|_| !services.is_empty())
+}
+
+/// Whether it is a part of macOS's desktop, or a sandboxed app, whose folder is its container.
+/// Looking for a project in there would have macOS ask the person about other apps' data.
+pub fn is_service(process: &Process, folder: &str) -> bool {
+    process.exe.starts_with("/System/Library/CoreServices/")
+        || folder.contains("/Library/Containers/") && folder.ends_with("/Data")
 }
 
 /// Whether its port leads somewhere else.
@@ -269,6 +290,45 @@ mod tests {
             );
             evidence.address = Some(Ipv4Addr::LOCALHOST.into());
             assert_eq!(root(&evidence).as_deref(), Some("/a"));
+        }
+    }
+
+    #[test]
+    fn localhost_leads_to_a_dev_server_that_shares_its_port_with_airplay() {
+        let way = |evidence: Evidence| address_past_service(&evidence.listeners.unwrap());
+        for address in ["127.0.0.1", "::1"] {
+            let (four, six) = (("0.0.0.0", Holder::Service), ("::", Holder::Service));
+            let found = way(on_port([four, six, (address, dev("/a"))]));
+            assert_eq!(found, address.parse().ok());
+        }
+        assert_eq!(way(on_port([("::", Holder::Service)])), None);
+        assert_eq!(way(on_port([("::1", dev("/a"))])), None);
+    }
+
+    #[test]
+    fn a_macs_desktop_and_sandboxed_apps_are_services_in_any_folder() {
+        for (exe, folder, expected) in [
+            (
+                "/System/Library/CoreServices/ControlCenter.app/C",
+                "/a",
+                true,
+            ),
+            (
+                "/Applications/A.app/A",
+                "/Users/u/Library/Containers/a/Data",
+                true,
+            ),
+            (
+                "/System/Library/Frameworks/Ruby.framework/ruby",
+                "/a/Data",
+                false,
+            ),
+        ] {
+            let process = Process {
+                exe: exe.into(),
+                ..Process::default()
+            };
+            assert_eq!(is_service(&process, folder), expected, "{exe}");
         }
     }
 

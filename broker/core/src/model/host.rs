@@ -16,6 +16,7 @@ const DESKTOP_APPS: &[(&str, &str)] = &[
     ("ghostty", "Ghostty"),
     ("gnome-terminal", "GNOME Terminal"),
     ("idea", "IntelliJ IDEA"),
+    ("itermserver", "iTerm"),
     ("kgx", "GNOME Console"),
     ("kitty", "kitty"),
     ("konsole", "Konsole"),

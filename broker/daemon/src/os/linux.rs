@@ -22,6 +22,12 @@ const KEPT_LINKS: usize = 8;
 /// Linux itself refuses 127.0.0.1 while a program listens on that port of all addresses.
 pub const BINDS_OVER_WILDCARD: bool = false;
 
+/// Reading a process's working directory touches no disk, and so may be done on the broker's thread.
+pub const FOLDER_MAY_BLOCK: bool = false;
+
+/// Every user's sockets are listed.
+pub const HIDES_OTHERS_SOCKETS: bool = false;
+
 /// The kernel names each connection's owner, so it does not matter who else has a process.
 pub const FIND_IF_ALONE: Option<fn() -> bool> = None;
 
@@ -61,12 +67,18 @@ pub fn parent_of_hidden(_: u32) -> Option<u32> {
     None
 }
 
-/// A process's working directory, which here is one call that touches no disk, and so may be asked on the broker's thread.
-pub fn quick_working_directory(pid: u32) -> Option<Option<String>> {
-    let folder = fs::read_link(format!("/proc/{pid}/cwd"))
-        .ok()
-        .map(|folder| folder.to_string_lossy().into_owned());
-    Some(folder.filter(|folder| !folder.ends_with(" (deleted)")))
+/// The folder that a process is in, unless that can't be read or has been deleted.
+pub fn working_directory(pid: u32) -> Option<String> {
+    let folder = fs::read_link(format!("/proc/{pid}/cwd")).ok()?;
+    Some(folder.to_string_lossy().into_owned()).filter(|folder| !folder.ends_with(" (deleted)"))
+}
+
+/// Whether a process has ended, and its parent has not waited for it yet.
+pub(super) fn is_zombie(pid: u32) -> bool {
+    let details = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    // The state follows the name, which may hold anything.
+    let mut parts = details.rsplit(|&byte| byte == b')');
+    parts.next().is_some_and(|rest| rest.starts_with(b" Z"))
 }
 
 /// Whether a process is surely still in this folder. This is asked before each call, and walking `/proc`

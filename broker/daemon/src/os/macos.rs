@@ -1,12 +1,18 @@
 //! Other processes and their sockets, on macOS.
 
+use std::ffi::CStr;
 use std::net::SocketAddrV4;
-use std::{io, mem, ptr};
+use std::os::unix::fs::MetadataExt;
+use std::{fs, io, mem, ptr};
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::os::user_id;
 use crate::ports::owner::{Owner, id_in_table, is_connecting_end};
+use crate::process::folder;
+
+/// Only this user's processes can be asked for their sockets.
+pub const HIDES_OTHERS_SOCKETS: bool = true;
 
 /// From `sys/proc_info.h`, as libc lacks them.
 const PROC_PIDFDSOCKETINFO: i32 = 3;
@@ -39,7 +45,10 @@ fn processes() -> impl Iterator<Item = (i32, Owner)> {
     let count =
         unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&pids[..]) as i32) };
     pids.truncate(count.max(0) as usize);
-    let with_owner = |pid| Some((pid, Owner::of_id(details_of(pid)?.pbsi_ruid, user_id())));
+    let with_owner = |pid| {
+        let details = details_of(pid).filter(|details| details.pbsi_status != libc::SZOMB)?;
+        Some((pid, Owner::of_id(details.pbsi_ruid, user_id())))
+    };
     pids.into_iter().filter_map(with_owner)
 }
 
@@ -90,14 +99,38 @@ pub fn parent_of_hidden(pid: u32) -> Option<u32> {
     Some(details_of(pid as i32)?.pbsi_ppid).filter(|&parent| parent != 0)
 }
 
+/// Whether a process has ended, and its parent has not waited for it yet.
+pub fn is_zombie(pid: u32) -> bool {
+    details_of(pid as i32).is_some_and(|details| details.pbsi_status == libc::SZOMB)
+}
+
+/// The folder that a process is in, unless that can't be read or has been deleted. This blocks.
+pub fn working_directory(pid: u32) -> Option<String> {
+    // SAFETY: the struct is plain numbers.
+    let info: libc::proc_vnodepathinfo = unsafe { ask(pid as i32, libc::PROC_PIDVNODEPATHINFO) }?;
+    let path = info.pvi_cdir.vip_path.as_flattened().iter();
+    let path = Vec::from_iter(path.map(|&byte| byte as u8));
+    let path = CStr::from_bytes_until_nul(&path).ok()?.to_string_lossy();
+    let inode = info.pvi_cdir.vip_vi.vi_stat.vst_ino;
+    folder::unless_deleted(path.into(), inode, |path| Ok(fs::metadata(path)?.ino()))
+}
+
 /// The short form of a process's details is open to every user, unlike the one that sysinfo asks for.
 fn details_of(pid: i32) -> Option<libc::proc_bsdshortinfo> {
-    let size = size_of::<libc::proc_bsdshortinfo>() as i32;
-    // SAFETY: the struct is plain numbers, and the call writes at most `size` bytes to it.
+    // SAFETY: the struct is plain numbers.
+    unsafe { ask(pid, libc::PROC_PIDT_SHORTBSDINFO) }
+}
+
+/// # Safety
+///
+/// Any bytes must make a valid `T`.
+unsafe fn ask<T>(pid: i32, kind: i32) -> Option<T> {
+    const ZOMBIES_TOO: u64 = 1;
+    let size = size_of::<T>() as i32;
+    // SAFETY: the call writes at most `size` bytes to `info`.
     let (written, info) = unsafe {
-        let mut info: libc::proc_bsdshortinfo = mem::zeroed();
-        let kind = libc::PROC_PIDT_SHORTBSDINFO;
-        let written = libc::proc_pidinfo(pid, kind, 0, (&raw mut info).cast(), size);
+        let mut info: T = mem::zeroed();
+        let written = libc::proc_pidinfo(pid, kind, ZOMBIES_TOO, (&raw mut info).cast(), size);
         (written, info)
     };
     (written == size).then_some(info)

@@ -13,13 +13,18 @@ use interprocess::local_socket::tokio::Listener;
 use listeners::{Protocol, SocketState};
 use tokio::net::TcpStream;
 
-pub use self::peers::{end_process, parent_of_hidden};
+#[cfg(target_os = "macos")]
+pub(super) use self::peers::is_zombie;
+pub use self::peers::{HIDES_OTHERS_SOCKETS, end_process, parent_of_hidden, working_directory};
 use crate::blocking::blocking;
 use crate::ports::owner::is_alone_among;
 use crate::servers::{Listening, SharedLook};
 
 /// Binding 127.0.0.1 succeeds while a program listens on that port of all addresses, and takes its traffic.
 pub const BINDS_OVER_WILDCARD: bool = true;
+
+/// To give a process's working directory, macOS asks that folder's disk, and Windows may page memory in.
+pub const FOLDER_MAY_BLOCK: bool = true;
 
 pub fn inherited_listener() -> io::Result<Option<Listener>> {
     Ok(None)
@@ -68,11 +73,6 @@ pub fn listening(port: Option<u16>, since: Instant) -> Vec<Listening> {
 /// Another process's files can't be named here.
 pub fn has_same_input(_: u32, _: u32) -> bool {
     false
-}
-
-/// There is no quick way here.
-pub fn quick_working_directory(_: u32) -> Option<Option<String>> {
-    None
 }
 
 /// There is no quick way to be sure.

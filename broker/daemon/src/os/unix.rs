@@ -8,9 +8,11 @@ use std::process::{Child, Command};
 use std::{fs, io};
 
 use cap_std::fs::{OpenOptions, OpenOptionsExt};
-use interprocess::local_socket::ListenerOptions;
+use interprocess::local_socket::tokio::{Listener, Stream, prelude::*};
+use interprocess::local_socket::{ListenerOptions, Name};
 use rustix::io::Errno;
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit, test_kill_process};
+use tabmux_proto::os::widen;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
@@ -55,10 +57,16 @@ pub fn spawn_detached(command: &mut Command) -> io::Result<Child> {
 }
 
 /// The caller holds the broker's lock, so any socket in the way is a dead one.
-pub fn listener_options<'a>() -> io::Result<ListenerOptions<'a>> {
-    Ok(ListenerOptions::new()
+pub fn listen(name: Name<'_>) -> io::Result<Listener> {
+    let options = ListenerOptions::new()
         .try_overwrite(true)
-        .reclaim_name(false))
+        .reclaim_name(false);
+    let listener = options.name(name).create_tokio();
+    listener.inspect(|Listener::UdSocket(socket)| widen(socket))
+}
+
+pub async fn connect(name: Name<'_>) -> io::Result<Stream> {
+    (Stream::connect(name).await).inspect(|Stream::UdSocket(socket)| widen(socket))
 }
 
 /// Tells this file from another that is later put at the same path.
@@ -88,10 +96,12 @@ pub fn signals() -> io::Result<impl AsyncFnMut() -> bool> {
     })
 }
 
-/// Whether a process exists. Signal 0 tells even where a sandbox hides the list of processes.
-pub fn exists(pid: u32) -> Option<bool> {
-    let pid = i32::try_from(pid).ok().and_then(Pid::from_raw);
-    Some(pid.is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH)))
+/// Whether a process exists and has not ended. Signal 0 tells even where a sandbox hides all else of it.
+pub fn is_running(pid: u32) -> bool {
+    let exists = |pid| test_kill_process(pid) != Err(Errno::SRCH);
+    let id = i32::try_from(pid).ok().and_then(Pid::from_raw);
+    // In this order, as one that is waited for in between is then no longer found.
+    !super::system::is_zombie(pid) && id.is_some_and(exists)
 }
 
 /// The effective user.

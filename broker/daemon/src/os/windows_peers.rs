@@ -1,22 +1,33 @@
 //! Other processes and their sockets, on Windows.
 
 use std::net::SocketAddrV4;
-use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
+use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::{io, ptr, slice};
 
 use tabmux_proto::os::user_of;
 use widestring::U16CStr;
+use windows_sys::Wdk::System::Threading::{
+    NtQueryInformationProcess, ProcessBasicInformation, ProcessWow64Information,
+};
 use windows_sys::Win32::NetworkManagement::IpHelper::{
     GetExtendedTcpTable, TCP_TABLE_OWNER_PID_CONNECTIONS,
 };
+use windows_sys::Win32::System::Diagnostics::Debug::ReadProcessMemory;
 use windows_sys::Win32::System::RemoteDesktop::{
     WTS_CURRENT_SERVER_HANDLE, WTSEnumerateProcessesW, WTSFreeMemory, WTSQuerySessionInformationW,
     WTSUserName,
 };
-use windows_sys::Win32::System::Threading::{OpenProcess, PROCESS_TERMINATE, TerminateProcess};
+use windows_sys::Win32::System::Threading::{
+    PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_TERMINATE, PROCESS_VM_READ, TerminateProcess,
+};
 use windows_sys::Win32::System::WindowsProgramming::GetUserNameW;
 
+use crate::os::family::open_process;
 use crate::ports::owner::Owner;
+use crate::process::folder;
+
+/// Every user's sockets are listed.
+pub const HIDES_OTHERS_SOCKETS: bool = false;
 
 const AF_INET: u32 = 2;
 
@@ -113,16 +124,43 @@ fn own_name() -> Option<String> {
 
 /// Kills a process if `is_meant`. It is opened first, so that its id can't pass to another in between.
 pub fn end_process(pid: u32, is_meant: impl FnOnce() -> bool) -> io::Result<()> {
-    // SAFETY: the handle is checked, owned once, and open for as long as it is used.
-    unsafe {
-        let process = OpenProcess(PROCESS_TERMINATE, 0, pid);
-        if process.is_null() {
-            return Err(io::Error::last_os_error());
-        }
-        let process = OwnedHandle::from_raw_handle(process);
-        if is_meant() && TerminateProcess(process.as_raw_handle(), 1) == 0 {
-            return Err(io::Error::last_os_error());
-        }
+    let process = open_process(pid, PROCESS_TERMINATE)?;
+    // SAFETY: the handle is open during the call.
+    if is_meant() && unsafe { TerminateProcess(process.as_raw_handle(), 1) } == 0 {
+        return Err(io::Error::last_os_error());
     }
     Ok(())
+}
+
+/// The folder that a process is in, unless that can't be read. This blocks.
+pub fn working_directory(pid: u32) -> Option<String> {
+    let process = open_process(pid, PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_VM_READ).ok()?;
+    // A 32-bit process has a second environment block, and keeps only that one up to date.
+    let (block, width) = match ask(&process, ProcessWow64Information)? {
+        // The block's address is the second of the six words of `PROCESS_BASIC_INFORMATION`.
+        [0] => (
+            ask::<6>(&process, ProcessBasicInformation)?[1],
+            size_of::<usize>(),
+        ),
+        [block] => (block, 4),
+    };
+    folder::in_memory(block, width, |address, length| {
+        let mut bytes = vec![0u8; length];
+        let (from, to) = (ptr::without_provenance(address), bytes.as_mut_ptr().cast());
+        // SAFETY: `bytes` has room for `length` bytes, and the system checks the other address.
+        let is_read = unsafe {
+            ReadProcessMemory(process.as_raw_handle(), from, to, length, ptr::null_mut())
+        } != 0;
+        is_read.then_some(bytes)
+    })
+}
+
+fn ask<const N: usize>(process: &OwnedHandle, kind: i32) -> Option<[usize; N]> {
+    let mut words = [0; N];
+    let (size, buffer) = (size_of_val(&words) as u32, words.as_mut_ptr().cast());
+    // SAFETY: `words` has room for `size` bytes.
+    let status = unsafe {
+        NtQueryInformationProcess(process.as_raw_handle(), kind, buffer, size, ptr::null_mut())
+    };
+    (status >= 0).then_some(words)
 }
