@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
+import net from "node:net";
 import path from "node:path";
 import test from "node:test";
 import { BIN, awaitState, eventually, openWorld, picture, run } from "../browser/harness.mjs";
@@ -149,7 +150,35 @@ test("a session of another user behind sshd edits a tab here, through a killed l
   await editThroughFaults(world, ssh, `'cd app && exec ${SHIM}'`);
 });
 
-test("so does one in a network namespace", async (t) => {
+test("a machine is attached again, and anew, past an ssh master whose connection has died", async (t) => {
+  const world = await setUp(t);
+  const direct = await serveSsh(world);
+  const sockets = [];
+  const network = net.createServer((near) => {
+    const far = net.connect(11022, "127.0.0.1");
+    near.pipe(far).pipe(near);
+    sockets.push(...[near, far].map((socket) => socket.on("error", () => {})));
+  });
+  await once(network.listen(11023, "127.0.0.1"), "listening");
+  world.onEnd(() => (network.close(), sockets.forEach((socket) => socket.destroy())));
+  const ssh = ["-S", path.join(world.root, "master"), ...direct.slice(1)].map((it) => (it === "11022" ? "11023" : it));
+  world.start("ssh", "-MN", ...ssh);
+  await eventually("the master runs", () => fs.existsSync(ssh[1]));
+  const attach = () => world.start(path.join(BIN, "tabmux"), "attach", "--program", TABMUX, "--", "ssh", ...ssh);
+  const first = attach();
+  await eventually("it is attached", () => first.said.includes("Attached"));
+  assert.equal(sockets.length, 2, "it shares the master's connection");
+
+  // As after a sleep, the connections that were open carry nothing, and no one is told.
+  for (const socket of sockets) socket.unpipe();
+  await eventually("it is attached again", () => first.said.match(/Lost the link[^]*shared connection[^]*Attached/));
+  first.kill();
+  await eventually("the bridge has left", async () => !JSON.parse(await world.guest("status", "--json")).broker);
+  const second = attach();
+  await eventually("a first try is attached too", () => second.said.includes("Attached"));
+});
+
+test("a session in a network namespace edits a tab here through the same faults", async (t) => {
   const world = await setUp(t);
   const container = world.start("unshare", "--net", "sh", "-c", "echo ready; exec sleep infinity");
   await eventually("the namespace exists", () => container.said);

@@ -21,14 +21,14 @@ use tokio::io::{
     AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, copy_buf,
     split,
 };
-use tokio::process::{ChildStderr, Command};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::runtime::Handle;
-use tokio::task::spawn_local;
+use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 
 use super::handshake::{self, Answer, Hello, VERSIONS, Verdict};
 use super::tunnel::{self, CHUNK, Mode};
-use super::{MAX_NAME, host_name};
+use super::{MAX_NAME, host_name, ssh};
 use crate::blocking::blocking;
 use crate::clock::TICK;
 use crate::control::Control;
@@ -38,8 +38,11 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// A link that ends sooner counts as a failed try.
 const SOUND_AFTER: Duration = Duration::from_secs(1);
-/// The first try has no limit, as the person may be typing a password.
-const REATTACH_WITHIN: Duration = Duration::from_secs(60);
+/// The least and the most time that a later try gets. The first has no limit, as the person may be
+/// typing a password.
+const REATTACH_WITHIN: [Duration; 2] = [Duration::from_secs(15), Duration::from_secs(60)];
+/// A master has logged in already, so nothing that goes through it waits for the person.
+const MASTER_ANSWERS_WITHIN: Duration = Duration::from_secs(10);
 /// How long a command that has closed its stdout gets to say why, and to exit.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
@@ -63,19 +66,19 @@ pub fn run(mut plan: Plan) -> Result<()> {
     os::raise_file_limit();
     serve::runtime()?.block_on(async {
         let (mut name_lock, mut pause, mut reported) = (None, FIRST_PAUSE, String::new());
-        let mut has_attached = false;
+        let mut patience = None;
         loop {
             let began = Instant::now();
-            match attach(&mut plan, &mut name_lock, has_attached).await {
+            match attach(&mut plan, &mut name_lock, &mut patience).await {
                 Ok(why) => {
                     let name = &plan.machine.name;
                     (plan.say)(&format!("Lost the link to {name}: {why}. Trying again."));
-                    (has_attached, reported) = (true, String::new());
+                    reported.clear();
                     if began.elapsed() > SOUND_AFTER {
                         pause = FIRST_PAUSE;
                     }
                 }
-                Err(error) if !has_attached => return Err(error),
+                Err(error) if patience.is_none() => return Err(error),
                 Err(error) => {
                     let why = format!("{error:#}");
                     if std::mem::replace(&mut reported, why.clone()) != why {
@@ -89,36 +92,83 @@ pub fn run(mut plan: Plan) -> Result<()> {
     })
 }
 
-/// One run of the command. If that attached the machine, this gives why the link ended.
-async fn attach(plan: &mut Plan, name_lock: &mut Option<File>, is_retry: bool) -> Result<String> {
-    let mut child = Command::new(&plan.command[0])
-        .args(&plan.command[1..])
-        .args([&plan.program, "bridge"])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .kill_on_drop(true)
-        .spawn()
-        .with_context(|| format!("can't run {}", plan.command[0]))?;
-    let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let (Some(mut writer), Some(reader), Some(stderr)) = pipes else {
-        unreachable!("all three are piped")
-    };
-    let complaints = Rc::new(RefCell::new(String::new()));
-    let relay = spawn_local(relay(stderr, plan.say, complaints.clone()));
-    let mut reader = BufReader::with_capacity(CHUNK, reader);
+/// How long a try gets, after one that attached in this time. A slow way in stays usable.
+fn patience_after(took: Duration) -> Duration {
+    (2 * took).clamp(REATTACH_WITHIN[0], REATTACH_WITHIN[1])
+}
 
-    let limit = if is_retry {
-        REATTACH_WITHIN
-    } else {
-        Duration::MAX
-    };
+/// The command while it runs. Dropping this kills it.
+struct Running {
+    child: Child,
+    reader: BufReader<ChildStdout>,
+    writer: ChildStdin,
+    /// It ends when the command's stderr does.
+    relay: JoinHandle<()>,
+    complaints: Rc<RefCell<String>>,
+}
+
+impl Running {
+    fn start(plan: &Plan, command: &[String]) -> Result<Self> {
+        let mut child = Command::new(&command[0])
+            .args(&command[1..])
+            .args([&plan.program, "bridge"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .with_context(|| format!("can't run {}", command[0]))?;
+        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (Some(writer), Some(reader), Some(stderr)) = pipes else {
+            unreachable!("all three are piped")
+        };
+        let complaints = Rc::new(RefCell::new(String::new()));
+        Ok(Self {
+            child,
+            reader: BufReader::with_capacity(CHUNK, reader),
+            writer,
+            relay: spawn_local(relay(stderr, plan.say, complaints.clone())),
+            complaints,
+        })
+    }
+
+    /// Starts the plan's command, and starts it anew if it joins an ssh master that is silent.
+    async fn start_past_dead_master(plan: &Plan) -> Result<Self> {
+        let apart = ssh::without_master(&plan.command).await;
+        let mut running = Self::start(plan, &plan.command)?;
+        if let Some(apart) = apart
+            && timeout(MASTER_ANSWERS_WITHIN, running.reader.fill_buf())
+                .await
+                .is_err()
+        {
+            (plan.say)("ssh's shared connection does not answer. Trying one of its own.");
+            return Self::start(plan, &apart);
+        }
+        Ok(running)
+    }
+}
+
+/// One try. If it attached the machine, this gives why the link ended, and has set the next one's `patience`.
+async fn attach(
+    plan: &mut Plan,
+    name_lock: &mut Option<File>,
+    patience: &mut Option<Duration>,
+) -> Result<String> {
+    let Running {
+        mut child,
+        mut reader,
+        mut writer,
+        relay,
+        complaints,
+    } = Running::start_past_dead_master(plan).await?;
+    let (began, limit) = (Instant::now(), patience.unwrap_or(Duration::MAX));
     let greeted = timeout(limit, greet(plan, name_lock, &mut reader, &mut writer)).await;
-    if !greeted.context("the command gave no answer in 60 s")?? {
+    if !greeted.map_err(|_| anyhow!("the command gave no answer in {} s", limit.as_secs()))?? {
         let ended = timeout(LAST_WORDS, async { (relay.await, child.wait().await).1 }).await;
         let code = ended.ok().and_then(|status| status.ok()?.code());
         bail!(why_no_bridge(plan, code, &complaints.borrow()));
     }
+    *patience = Some(patience_after(began.elapsed()));
     (plan.say)(&format!(
         "Attached {}. Its sessions use this computer's tabs for as long as this runs.",
         plan.machine.name
@@ -235,7 +285,7 @@ async fn relay(stderr: ChildStderr, say: fn(&str), kept: Rc<RefCell<String>>) {
 fn reach_broker(home: &Home, start: &dyn Fn() -> Result<()>, say: fn(&str)) -> io::Result<Stream> {
     let connect = || {
         let broker = tabmux_proto::os::with_socket_name(&home.socket()?, |name| {
-            Handle::current().block_on(Stream::connect(name))
+            Handle::current().block_on(os::connect(name))
         })?;
         tabmux_proto::os::check_same_user(&broker.peer_creds()?)?;
         Ok(broker)
@@ -270,5 +320,17 @@ async fn join(
     tokio::select! {
         () = up => Ok(()),
         ended = copy_buf(&mut from_broker, &mut to_shim) => ended.map(drop),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_try_gets_15_s_unless_attaching_has_been_slow() {
+        let given =
+            [0, 7, 20, 3600].map(|took| patience_after(Duration::from_secs(took)).as_secs());
+        assert_eq!(given, [15, 15, 40, 60]);
     }
 }

@@ -12,6 +12,7 @@ pub mod bridge;
 #[doc(hidden)]
 pub mod fuzz;
 mod handshake;
+mod ssh;
 mod tunnel;
 mod whereabouts;
 
