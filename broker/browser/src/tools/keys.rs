@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 use tabmux_core::json;
 use tabmux_core::text::label;
 
+const ALT: u8 = 1;
+const CONTROL: u8 = 2;
+const META: u8 = 4;
 const SHIFT: u8 = 8;
 /// Each key's name and the code that Windows gives it, by which the browser knows what the key does.
 const NAMED: [(&str, u32); 15] = [
@@ -35,9 +38,9 @@ pub fn press(combination: &str) -> Result<[Value; 2]> {
     let mut modifiers = 0;
     for modifier in held.split('+').map(str::trim).filter(|it| !it.is_empty()) {
         modifiers |= match &*modifier.to_lowercase() {
-            "alt" | "option" => 1,
-            "control" | "ctrl" => 2,
-            "meta" | "cmd" | "command" => 4,
+            "alt" | "option" => ALT,
+            "control" | "ctrl" => CONTROL,
+            "meta" | "cmd" | "command" => META,
             "shift" => SHIFT,
             _ => bail!(
                 "{} is not Alt, Control, Meta or Shift.",
@@ -108,7 +111,41 @@ pub fn character(typed: char, modifiers: u8) -> [Value; 2] {
 fn events(key: &str, code: &str, number: u32, text: &str, modifiers: u8) -> [Value; 2] {
     // A shortcut types nothing.
     let text = if modifiers & !SHIFT == 0 { text } else { "" };
-    ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "key": key, "code": code, "windowsVirtualKeyCode": number, "text": text, "modifiers": modifiers }))
+    let [mut down, up] = ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "key": key, "code": code, "windowsVirtualKeyCode": number, "text": text, "modifiers": modifiers }));
+    if let Some(command) = editing_command(code, modifiers) {
+        down["commands"] = json!([command]);
+    }
+    [down, up]
+}
+
+/// What a shortcut does to text, unless the page handles it. On macOS the system's menus do that, so
+/// the browser must be told. An agent seldom knows which system the tab is on, so a Mac's shortcuts
+/// and a PC's both work on each.
+fn editing_command(code: &str, modifiers: u8) -> Option<String> {
+    let has_shift = modifiers & SHIFT != 0;
+    let command = match (modifiers & !SHIFT, code, has_shift) {
+        (CONTROL | META, "KeyA", false) => "selectAll",
+        (CONTROL | META, "KeyC", false) => "copy",
+        (CONTROL | META, "KeyX", false) => "cut",
+        (CONTROL | META, "KeyV", false) => "paste",
+        (CONTROL | META, "KeyV", true) => "pasteAndMatchStyle",
+        (CONTROL | META, "KeyZ", false) => "undo",
+        (CONTROL | META, "KeyZ", true) | (CONTROL, "KeyY", false) => "redo",
+        (CONTROL | ALT, "Backspace", false) => "deleteWordBackward",
+        (CONTROL | ALT, "Delete", false) => "deleteWordForward",
+        (META, "Backspace", false) => "deleteToBeginningOfLine",
+        (CONTROL | ALT, "ArrowLeft", _) => "moveWordLeft",
+        (CONTROL | ALT, "ArrowRight", _) => "moveWordRight",
+        (META, "ArrowLeft", _) => "moveToLeftEndOfLine",
+        (META, "ArrowRight", _) => "moveToRightEndOfLine",
+        (META, "ArrowUp", _) | (CONTROL, "Home", _) => "moveToBeginningOfDocument",
+        (META, "ArrowDown", _) | (CONTROL, "End", _) => "moveToEndOfDocument",
+        _ => return None,
+    };
+    Some(match has_shift && command.starts_with("move") {
+        true => format!("{command}AndModifySelection"),
+        false => command.to_owned(),
+    })
 }
 
 #[cfg(test)]
