@@ -1,9 +1,13 @@
 //! Finding the browser that is installed, and starting it.
 
-use std::fs::File;
+mod places;
+
+use std::fs::{self, File};
 use std::io::{self, PipeReader, PipeWriter};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use tabmux_daemon::browser::{LOG, PROFILE};
@@ -12,14 +16,8 @@ use tabmux_proto::home::Home;
 
 use crate::os;
 
-const NAMES: [&str; 6] = [
-    "google-chrome",
-    "google-chrome-stable",
-    "microsoft-edge",
-    "brave-browser",
-    "chromium",
-    "chromium-browser",
-];
+/// How long the helpers of a browser that has just ended may keep its files. Windows removes no open file.
+const LETS_GO_WITHIN: Duration = Duration::from_secs(2);
 const FLAGS: &[&str] = &[
     "--headless",
     "--remote-debugging-pipe",
@@ -44,13 +42,18 @@ const FLAGS: &[&str] = &[
     "--disable-breakpad",
     "--disable-sync",
     "--no-pings",
+    // On Windows the browser would otherwise start itself anew in some cases, without its pipes.
+    "--do-not-de-elevate",
+    "--edge-skip-compat-layer-relaunch",
     // Whatever the browser still asks its makers fails here. Each tab's context has a proxy of its own.
     "--proxy-server=http://none.invalid",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--enable-features=WebMCP",
-    // The first four each keep a process running that no tab needs.
+    // The first four each keep a process running that no tab needs. `MacAppCodeSignClone` copies the
+    // whole app at each start, and leaves the copy if the browser is killed.
     "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI,SpareRendererForSitePerProcess,\
-     BackForwardCache,Prerender2,AutofillServerCommunication,OptimizationHints,MediaRouter,Translate,HttpsUpgrades",
+     BackForwardCache,Prerender2,AutofillServerCommunication,OptimizationHints,MediaRouter,Translate,HttpsUpgrades,\
+     MacAppCodeSignClone,TcpPortRandomizationWin,msForceBrowserSignIn,msEdgeUpdateLaunchServicesPreferredVersion",
 ];
 
 /// The config's browser, or else the first that is installed.
@@ -61,16 +64,25 @@ pub fn find(config: &Config) -> Result<PathBuf> {
             format!("the config's `browser`, {}, is no program", given.display())
         });
     }
-    let installed = os::usual_places().into_iter().find(|path| path.is_file());
-    let found = installed.or_else(|| NAMES.iter().find_map(|name| which::which(name).ok()));
+    let installed = places::usual().into_iter().find(|path| path.is_file());
+    let on_path = || {
+        places::NAMES
+            .iter()
+            .find_map(|name| which::which(name).ok())
+    };
+    let found = installed.or_else(on_path);
     found.context("no browser was found; install Chrome, Edge, Brave or Chromium, or give its path as `browser` in tabmux's config")
+}
+
+/// Whether macOS may hand the links that the person clicks to this browser while it runs unseen.
+pub fn may_take_links(program: &Path) -> bool {
+    os::browser_for_links().is_some_and(|id| places::is_app(program, &id))
 }
 
 /// Gives the process, and the pipes to and from it. `folder` is the host's.
 pub(crate) fn start(folder: &Home, config: &Config) -> Result<(Child, PipeWriter, PipeReader)> {
     let (program, profile) = (find(config)?, folder.state.join(PROFILE));
-    let _ = std::fs::remove_dir_all(&profile);
-    ensure!(!profile.exists(), "{} can't be removed", profile.display());
+    remove_profile(&profile)?;
     let mut command = Command::new(&program);
     command
         .args(FLAGS)
@@ -87,4 +99,19 @@ pub(crate) fn start(folder: &Home, config: &Config) -> Result<(Child, PipeWriter
         to,
         from,
     ))
+}
+
+fn remove_profile(profile: &Path) -> Result<()> {
+    let began = Instant::now();
+    while let Err(error) = fs::remove_dir_all(profile)
+        && profile.exists()
+    {
+        ensure!(
+            began.elapsed() < LETS_GO_WITHIN,
+            "{} can't be removed: {error}",
+            profile.display()
+        );
+        thread::sleep(Duration::from_millis(50));
+    }
+    Ok(())
 }

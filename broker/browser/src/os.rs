@@ -1,48 +1,24 @@
-//! Where each system keeps its browsers, and how a browser is given its pipes there.
+//! Which browser opens the person's links, and how a browser is given its pipes.
 
 use std::io::{self, PipeReader, PipeWriter};
-use std::path::PathBuf;
 use std::process::{Child, Command};
 
-#[cfg(target_os = "linux")]
-pub fn usual_places() -> Vec<PathBuf> {
-    let places = [
-        "/opt/google/chrome/chrome",
-        "/opt/microsoft/msedge/msedge",
-        "/opt/brave.com/brave/brave",
-        "/usr/bin/chromium",
-    ];
-    places.map(PathBuf::from).into()
-}
-
+/// The id of the app that the person has chosen for links.
 #[cfg(target_os = "macos")]
-pub fn usual_places() -> Vec<PathBuf> {
-    let roots = [Some(PathBuf::from("/")), std::env::home_dir()];
-    let apps = [
-        "Google Chrome",
-        "Microsoft Edge",
-        "Brave Browser",
-        "Chromium",
-    ];
-    let places = |app| {
-        let inside = format!("Applications/{app}.app/Contents/MacOS/{app}");
-        roots.iter().flatten().map(move |root| root.join(&inside))
-    };
-    apps.into_iter().flat_map(places).collect()
+pub fn browser_for_links() -> Option<String> {
+    let file = "Library/Preferences/com.apple.LaunchServices/com.apple.launchservices.secure.plist";
+    let choices = plist::Value::from_file(std::env::home_dir()?.join(file)).ok()?;
+    let handlers = choices.as_dictionary()?.get("LSHandlers")?.as_array()?;
+    handlers.iter().find_map(|handler| {
+        let field = |name| handler.as_dictionary()?.get(name)?.as_string();
+        (field("LSHandlerURLScheme")? == "https").then_some(field("LSHandlerRoleAll")?.to_owned())
+    })
 }
 
-#[cfg(windows)]
-pub fn usual_places() -> Vec<PathBuf> {
-    let roots = ["ProgramFiles", "ProgramFiles(x86)", "LOCALAPPDATA"].map(std::env::var_os);
-    let programs = [
-        r"Google\Chrome\Application\chrome.exe",
-        r"Microsoft\Edge\Application\msedge.exe",
-        r"BraveSoftware\Brave-Browser\Application\brave.exe",
-        r"Chromium\Application\chrome.exe",
-    ];
-    let places =
-        |inside| (roots.iter().flatten()).map(move |root| PathBuf::from(root).join(inside));
-    programs.into_iter().flat_map(places).collect()
+/// Here a link goes to a profile and not to a program, so it does not matter.
+#[cfg(not(target_os = "macos"))]
+pub fn browser_for_links() -> Option<String> {
+    None
 }
 
 /// Starts a browser that reads commands from `input` and writes to `output`.

@@ -169,6 +169,12 @@ pub fn service(home: &Home) -> Finding {
 /// Pages and viewers work without one, so only a wrong setting is a fault.
 pub fn browser(config: &Config) -> Finding {
     match tabmux_browser::launch::find(config) {
+        Ok(program) if tabmux_browser::launch::may_take_links(&program) => super::warning(
+            "browser",
+            program.display().to_string(),
+            "It is also your default browser, and while it runs unseen macOS may hand it the links that you click. \
+             Run `npx playwright install --only-shell chromium`, and tabmux uses that unless the config names a `browser`.",
+        ),
         Ok(program) => fine("browser", program.display()),
         Err(error) if config.browser.is_some() => fault(
             "browser",
