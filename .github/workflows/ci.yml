@@ -16,7 +16,7 @@ jobs:
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
@@ -25,7 +25,13 @@ jobs:
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       - run: cargo fmt --all --check
       - run: cargo clippy --locked --all-targets -- -D warnings
-      - run: cargo test --locked
-      - run: npm ci && npm run lint
+      - run: npm ci
       - if: runner.os == 'Linux'
-        run: CHROMIUM=$(command -v google-chrome) npm test
+        run: npm run lint
+      - run: cargo test --locked
+      # The runner's Chrome holds the sessions' own tabs, as a user's does. It ignores --load-extension,
+      # so the person's browser is Playwright's build.
+      - if: ${{ !cancelled() }}
+        run: npx playwright-core install --no-shell chromium
+      - if: ${{ !cancelled() }}
+        run: cargo build --locked && npm test

@@ -7,8 +7,10 @@ import net from "node:net";
 import path from "node:path";
 import { assemblePackage } from "../../packaging/npm/assemble.mjs";
 import { BIN, ROOT, awaitState, openWorld, run } from "./harness.mjs";
+import { IS_WINDOWS } from "./system.mjs";
 
-export const VITE = path.join(ROOT, "node_modules/.bin/vite");
+/** On Windows, what npm puts in `.bin` is no script of Node's. */
+export const VITE = path.join(ROOT, "node_modules", IS_WINDOWS ? "vite/bin/vite.js" : ".bin/vite");
 const FOLDERS = { main: "board", beside: "board-beside", x: "board/.claude/worktrees/x" };
 
 /** Each branch has a tool that the others lack. The cards belong to the tab, and outlast a reload. */

@@ -8,6 +8,7 @@ import path from "node:path";
 import test from "node:test";
 import { eventually } from "./harness.mjs";
 import { BANK, SHOP, SHOP_PAGE, awaitHeld, awaitStanding, cartOf, choose, openShop, press } from "./shop.mjs";
+import { skipsWithout } from "./system.mjs";
 
 test("a site hears only its calls, and what it forges makes it no other site and claims nothing", async (t) => {
   const world = await openShop(t);
@@ -183,6 +184,7 @@ test("another program on the port hears nothing until a connected tab has tools,
 });
 
 test("a result that comes while another program has the port is not sent to it", async (t) => {
+  if (skipsWithout(t, "signals")) return;
   const world = await openShop(t);
   const agent = await world.agent();
   const { page } = await world.connect(SHOP);

@@ -1,7 +1,7 @@
-// Real shims, a real broker, a site on loopback and Debian's Chromium, all of one test's own.
+// Real shims, a real broker, a site on loopback and Chromium, all of one test's own.
 
 import assert from "node:assert/strict";
-import { execFile, execFileSync, spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { EventEmitter, once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
@@ -11,6 +11,7 @@ import readline from "node:readline";
 import { setTimeout as pause } from "node:timers/promises";
 import { promisify } from "node:util";
 import { chromium } from "playwright-core";
+import { findChromium, makeHome } from "./system.mjs";
 
 export const ROOT = path.resolve(import.meta.dirname, "../..");
 export const BIN = process.env.TABMUX_BIN ?? path.join(ROOT, "target/debug");
@@ -128,12 +129,14 @@ const UNUSED_FEATURES = [
   "AimEnabled,LensOverlay,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PreconnectToSearch",
   // and these from getting in its way.
   "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsFirstBalancedModeAutoEnable,HttpsUpgrades,PaintHolding",
+  // On a Mac each start would leave a copy of the app, and on Windows connections would now and then fail.
+  "MacAppCodeSignClone,TcpPortRandomizationWin",
 ];
 
 export async function launch(root, flags, extensions) {
   const quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"];
   const options = {
-    executablePath: process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
+    executablePath: findChromium(),
     args: [...quiet, "--disable-gpu", `--disable-features=${UNUSED_FEATURES}`, ...flags],
     ignoreDefaultArgs: ["--disable-back-forward-cache"],
   };
@@ -151,7 +154,8 @@ export function serveFromNoProject(t) {
 }
 
 export async function openWorld(t, { approved = true, flags = [], config = "", extensions = [], browser = true } = {}) {
-  const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "tabmux-")));
+  // Only the native call spells out a short name of Windows, as the broker does.
+  const root = fs.realpathSync.native(fs.mkdtempSync(path.join(os.tmpdir(), "tabmux-")));
   const [hubPort, pages, shims, stops] = [await freeBlock(), new Map(), [], []];
   const site = await listen(0, (request, response) => {
     const { pathname } = new URL(request.url, "http://site");
@@ -169,7 +173,7 @@ export async function openWorld(t, { approved = true, flags = [], config = "", e
     path.join(root, "config.toml"),
     `${ports}\nallowed_origins = ${JSON.stringify(approved ? [origin] : [])}\n${config}`,
   );
-  const env = { PATH: process.env.PATH, HOME: root, TABMUX_HOME: root };
+  const env = { PATH: process.env.PATH, ...makeHome(root), TABMUX_HOME: root };
   const tabmux = async (...args) => (await run(path.join(BIN, "tabmux"), args, { env })).stdout;
   const folderOf = async (name) =>
     name === "tabmux" ? JSON.parse(await tabmux("extension", "--json")).path : writeExtension(path.join(root, name));
@@ -228,7 +232,8 @@ export async function openWorld(t, { approved = true, flags = [], config = "", e
     );
     await world.tabmux("stop");
     site.close();
-    fs.rmSync(root, { recursive: true });
+    // Windows removes no folder that a process is in, even one that is just ending.
+    await fs.promises.rm(root, { recursive: true, maxRetries: 10 });
     assert.deepEqual(errors, []);
   });
   return world;

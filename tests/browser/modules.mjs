@@ -1,12 +1,12 @@
 // Serves the modules of web/script straight to one Chromium, for tests that need no broker.
 
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
 import path from "node:path";
 import { chromium } from "playwright-core";
 import { ROOT } from "./harness.mjs";
+import { findChromium } from "./system.mjs";
 
 const TYPES = { ".js": "text/javascript", ".css": "text/css" };
 
@@ -38,7 +38,7 @@ export async function openModules() {
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const origin = `http://127.0.0.1:${server.address().port}`;
-  const executablePath = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
+  const executablePath = findChromium();
   const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-background-networking"] });
   const page = await browser.newPage();
   const visit = async (url, viewport = { width: 1280, height: 720 }) => {

@@ -6,6 +6,7 @@ import path from "node:path";
 import test from "node:test";
 import { ROOT, eventually, serveFromNoProject } from "./harness.mjs";
 import { browserProcesses, click, openPage, openSites } from "./sites.mjs";
+import { skipsWithout } from "./system.mjs";
 
 const sites = (world) => path.join(world.root, "state/browser/sites");
 
@@ -43,6 +44,7 @@ test("a page_open that brings no page leaves the tab usable where it was", async
 });
 
 test("a page_open that is cancelled while the browser starts does not spoil the next", async (t) => {
+  if (skipsWithout(t, "/bin/sh")) return;
   const world = await openSites(t);
   await wrapBrowser(world, 'touch started; until [ -e go ]; do sleep 0.05; done; exec "$browser" "$@"');
   const agent = await (await world.tree("one", "<p>One")).agent();
@@ -58,6 +60,7 @@ test("a page_open that is cancelled while the browser starts does not spoil the 
 });
 
 test("the 51st tab is refused at once, and a browser that never answers does not hold up a stop", async (t) => {
+  if (skipsWithout(t, "/bin/sh", "ps")) return;
   const world = await openSites(t);
   await wrapBrowser(world, "exec cat <&3 >/dev/null");
   const tree = await world.tree("one", "<p>One");
@@ -70,6 +73,7 @@ test("the 51st tab is refused at once, and a browser that never answers does not
 });
 
 test("the browser makes no request of its own", async (t) => {
+  if (skipsWithout(t, "/bin/sh")) return;
   const world = await openSites(t);
   await wrapBrowser(world, 'exec "$browser" --log-net-log=net.json "$@"');
   const tree = await world.tree(
@@ -131,6 +135,7 @@ test("a login is kept even if the page's storage can't be read, and clearing lea
 });
 
 test("a session that moves to another worktree leaves its tab and its login behind", async (t) => {
+  if (skipsWithout(t, "/bin/sh", "ps", "signals")) return;
   const world = await openSites(t);
   const [one, two] = [await world.tree("one", "<p>One"), await world.tree("two", "<p>Two")];
   const moving = 'exec 3<&0; "$0" <&3 & trap "cd ../two; touch moved" USR1; wait; wait';

@@ -7,12 +7,14 @@ import path from "node:path";
 import test from "node:test";
 import { eventually } from "./harness.mjs";
 import { browserProcesses, click, openPage, openSites } from "./sites.mjs";
+import { IS_WINDOWS, skipsWithout } from "./system.mjs";
 
 const COUNTER = `<button onclick="fetch('/api/slow').then(() => out.textContent++)">Add</button><p id=out>0</p>`;
 const inState = (world, name) => path.join(world.root, "state/browser", name);
+/** Windows has no `ps`, but there a profile can be removed only once its browser has ended. */
 const awaitEnd = (world) =>
   eventually("no process or profile is left", () => {
-    const { hosts, browser } = browserProcesses(world);
+    const { hosts, browser } = IS_WINDOWS ? { hosts: [], browser: [] } : browserProcesses(world);
     return hosts.length + browser.length === 0 && !fs.existsSync(inState(world, "profile"));
   });
 const awaitRequest = (tree, pathname) =>
@@ -37,10 +39,8 @@ test("each worktree has its own cookies and storage, which outlast the browser a
   assert.equal(await first.evaluate("localStorage.theme"), "dark");
   assert.match(await first.evaluate(inDatabase("index('byAge').get(new Date(5))")), /"user":"kim"/);
   const files = () => fs.readdirSync(inState(world, "sites")).map((name) => inState(world, `sites/${name}`));
-  assert.deepEqual(
-    files().map((file) => fs.statSync(file).mode & 0o77),
-    [0, 0],
-  );
+  const openToOthers = files().map((file) => !IS_WINDOWS && (fs.statSync(file).mode & 0o77) !== 0);
+  assert.deepEqual(openToOthers, [false, false]);
 
   await world.tabmux("browser", "clear", one.folder);
   assert.match(await first.open({ url: "/me" }), /Cookie: none/);
@@ -64,6 +64,7 @@ test("a tab outlives a killed and a replaced broker, and a step that was running
 });
 
 test("an endless loop or a crash ends one call, and touches no other session", async (t) => {
+  if (skipsWithout(t, "ps")) return;
   const { world, tree, agent } = await openPage(t, `${COUNTER}<button onclick="for (;;);">Spin</button>`);
   const [crashing] = browserProcesses(world).renderers;
   const mate = await tree.agent();
@@ -78,26 +79,16 @@ test("an endless loop or a crash ends one call, and touches no other session", a
   assert.match(await mate.act(click("Add")), /\+ 2/);
 });
 
-test("a tab closes with its session, and the browser opens no port and ends when idle or when its host is killed", async (t) => {
+test("a tab closes with its session, and the browser ends when idle or when its host is killed", async (t) => {
+  if (skipsWithout(t, "ps")) return;
   const world = await openSites(t);
   const tree = await world.tree("one", COUNTER);
   const [agent, mate] = [await tree.agent(), await tree.agent()];
   await agent.status();
   assert(!fs.existsSync(inState(world, "")));
   await Promise.all([agent.open(), mate.open()]);
-  const { hosts, browser } = browserProcesses(world);
+  const { hosts } = browserProcesses(world);
   assert.equal(hosts.length, 1);
-  const listening = ["tcp", "tcp6"]
-    .flatMap((table) => fs.readFileSync(`/proc/net/${table}`, "utf8").split("\n"))
-    .map((line) => line.trim().split(/\s+/))
-    .filter((row) => row[3] === "0A")
-    .map((row) => `socket:[${row[9]}]`);
-  const main = browser.find((pid) => !fs.readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("--type="));
-  const held = fs
-    .globSync(`/proc/${main}/fd/*`)
-    .filter((fd) => fs.existsSync(fd))
-    .map((fd) => fs.readlinkSync(fd));
-  assert(listening.length > 0 && !held.some((file) => listening.includes(file)));
 
   mate.shim.stdin.end();
   await once(mate.shim, "exit");
@@ -113,6 +104,22 @@ test("a tab closes with its session, and the browser opens no port and ends when
   await agent.open();
   await awaitEnd(world);
   assert.match(await agent.open(), /Add/);
+});
+
+test("the browser opens no port", async (t) => {
+  if (skipsWithout(t, "/proc")) return;
+  const { browser } = browserProcesses((await openPage(t, COUNTER)).world);
+  const listening = ["tcp", "tcp6"]
+    .flatMap((table) => fs.readFileSync(`/proc/net/${table}`, "utf8").split("\n"))
+    .map((line) => line.trim().split(/\s+/))
+    .filter((row) => row[3] === "0A")
+    .map((row) => `socket:[${row[9]}]`);
+  const main = browser.find((pid) => !fs.readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("--type="));
+  const held = fs
+    .globSync(`/proc/${main}/fd/*`)
+    .filter((fd) => fs.existsSync(fd))
+    .map((fd) => fs.readlinkSync(fd));
+  assert(listening.length > 0 && !held.some((file) => listening.includes(file)));
 });
 
 test("without a browser, the agent and doctor say what is wrong", async (t) => {

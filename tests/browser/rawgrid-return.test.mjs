@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import { eventually, openWorld } from "./harness.mjs";
+import { skipsWithout } from "./system.mjs";
 
 /**
  * It scans every 4 s and at once when its socket closes. It takes the free session that it remembers, or else the only
@@ -128,6 +129,7 @@ test("three pages whose sessions wait in them keep those sessions through broker
 });
 
 test("no page joins another session when the sessions come back one by one after a broker kill", async (t) => {
+  if (skipsWithout(t, "signals")) return;
   const { world, pairs, awaitJoined, assertRepliesLand } = await setUp(t);
   const resume = ({ agent }) => agent.shim.kill("SIGCONT");
   world.onEnd(() => pairs.forEach(resume));

@@ -6,6 +6,7 @@ import fs from "node:fs";
 import path from "node:path";
 import readline from "node:readline";
 import { openWorld } from "./harness.mjs";
+import { processes } from "./system.mjs";
 
 const SERVER = path.join(import.meta.dirname, "site-server.mjs");
 
@@ -68,18 +69,14 @@ export async function openPage(t, html, options) {
 export const click = (target) => ({ action: "click", target });
 export const fill = (target, text) => ({ action: "fill", target, text });
 
-/** The pids of the processes whose command line or environment names the world's browser or is its host. */
+/** The pids of the world's browser and of its host. It needs `ps`. */
 export function browserProcesses(world) {
-  const read = (pid, file) => {
-    try {
-      return fs.readFileSync(`/proc/${pid}/${file}`, "utf8");
-    } catch {
-      return "";
-    }
+  const having = (all, ...words) => all.filter(({ line }) => words.every((word) => line.includes(word)));
+  const pids = (all) => all.map(({ pid }) => pid);
+  const browser = having(processes(), `${world.root}/state/browser/`);
+  return {
+    hosts: pids(having(processes({ withEnvironment: true }), "browser serve", world.root)),
+    browser: pids(browser),
+    renderers: pids(having(browser, "--type=renderer")),
   };
-  const all = fs.readdirSync("/proc").filter((name) => /^\d+$/.test(name));
-  const isHost = (pid) => read(pid, "cmdline").includes("browser\0serve") && read(pid, "environ").includes(world.root);
-  const browser = all.filter((pid) => read(pid, "cmdline").includes(`${world.root}/state/browser/`));
-  const renderers = browser.filter((pid) => read(pid, "cmdline").includes("--type=renderer"));
-  return { hosts: all.filter(isHost).map(Number), browser: browser.map(Number), renderers: renderers.map(Number) };
 }

@@ -9,6 +9,7 @@ import readline from "node:readline";
 import test from "node:test";
 import { AS_A_PERSON, eventually, openWorld, picture } from "./harness.mjs";
 import { BANK, SHOP, awaitStanding, choose, openShop, press } from "./shop.mjs";
+import { skipsWithout } from "./system.mjs";
 
 /** The browser then does not tell its pages that a test drives it. */
 const rowOf = (popup, section, text) =>
@@ -134,6 +135,7 @@ test("the extension marks a dev tab, and its popup tells a server that is down",
 });
 
 test("the popup shows what the broker says of each tool and call, also after a navigation", async (t) => {
+  if (skipsWithout(t, "signals")) return;
   const world = await openShop(t, { config: `[[rules]]\ntool = "wipe"\naction = "deny"` });
   const agent = await world.agent();
   const { page, popup } = await world.connect(SHOP);

@@ -6,6 +6,7 @@ import fs from "node:fs";
 import http from "node:http";
 import path from "node:path";
 import test from "node:test";
+import { pathToFileURL } from "node:url";
 import { build, createLogger, createServer } from "vite";
 import { assemblePackage } from "../../packaging/npm/assemble.mjs";
 import { BIN, ROOT, awaitState, eventually, openWorld } from "./harness.mjs";
@@ -223,7 +224,7 @@ test("with no option the tag names no port, so the page uses the default one", a
 async function serveFramework(t, answer) {
   const world = await openWorld(t);
   const root = writeApp(world, plainApp);
-  const { default: tabmux } = await import(path.join(root, "node_modules/tabmux/vite.mjs"));
+  const { default: tabmux } = await import(pathToFileURL(path.join(root, "node_modules/tabmux/vite.mjs")));
   const framework = { name: "framework", configureServer: (vite) => () => void vite.middlewares.use(answer) };
   const warnings = [];
   const vite = await createServer({
