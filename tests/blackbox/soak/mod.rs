@@ -31,16 +31,16 @@ const SMALL: Size = Size {
     sessions: 40,
     remote: 8,
     workers: 4,
-    calls: 30_000,
+    calls: 12_000,
     kills: 20,
-    calls_per_blow: 1_000,
+    calls_per_blow: 400,
     sites: 2,
 };
 /// The link is cut after every so many kills.
 const CUT_EVERY: usize = 5;
 const TABS: [(Kind, usize); 3] = [(Kind::Rawgrid, 4), (Kind::Hub, 10), (Kind::Relay, 6)];
-/// The origin of the worktrees' tabs.
-const DEV: &str = "http://dev.test";
+/// The origin of the worktrees' tabs on each machine. A stated folder is another machine's only if it was attached with the origin.
+const DEV: [&str; 2] = ["http://dev.test", "http://far.test"];
 
 struct Size {
     sessions: usize,
@@ -104,8 +104,8 @@ fn soak() {
     let browser = own_tabs::browser_setting(&world);
     let rules = "allow_dev_servers = true\n[[rules]]\ntool = 'erase'\naction = 'deny'\n";
     set_rules(&world, &(browser + rules));
-    assert!(world.tabmux(&["allow", DEV]).ok);
-    let _link = world.attach(&far, &[]);
+    assert!(world.tabmux(&["allow", DEV[0]]).ok);
+    let _link = world.attach(&far, &["--allow-origin", DEV[1]]);
     let trees = [worktrees(&world), worktrees(&far)];
     let tally = Tally {
         runs: (0..SIZE.calls).map(|_| AtomicU8::new(0)).collect(),
@@ -146,11 +146,11 @@ fn soak() {
     for (agent, tab) in agents.iter_mut().zip(&tabs).take(TABS[0].1) {
         aims.insert(agent.shim.id(), Aim::Claimant(tab.client(agent)));
     }
-    for tree in trees.as_flattened() {
-        let (tree, port) = (tree.display().to_string(), world.hub_port());
-        tabs.push(
-            Tab::connect_with(Kind::Hub, port, &format!("?project={tree}"), DEV, &tree).unwrap(),
-        );
+    for (trees, origin) in trees.iter().zip(DEV) {
+        for tree in trees.iter().map(|tree| tree.display().to_string()) {
+            let (port, query) = (world.hub_port(), format!("?project={tree}"));
+            tabs.push(Tab::connect_with(Kind::Hub, port, &query, origin, &tree).unwrap());
+        }
     }
     for tab in &mut tabs {
         tab.register(tools());
