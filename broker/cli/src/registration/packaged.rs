@@ -3,24 +3,30 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The file that the app reads. Windows gives a packaged app its private copy if there is one, else
-/// the `usual` file, and has it create a private one if there is neither.
+/// The file that the app reads. Later Store builds keep it under `Claude-Data`. An earlier one is
+/// given its private copy by Windows if there is one, else the `usual` file, and creates a private
+/// one if there is neither.
 pub fn settings(local_app_data: &Path, usual: PathBuf) -> PathBuf {
-    let packages = fs::read_dir(local_app_data.join("Packages"));
-    let mut private: Vec<PathBuf> = packages
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|package| package.file_name().to_string_lossy().starts_with("Claude_"))
-        .map(|package| {
-            let mut file = package.path();
-            file.extend(["LocalCache", "Roaming", "Claude"]);
-            file.join(usual.file_name().unwrap_or_default())
-        })
-        .collect();
-    private.sort();
+    let name = usual.file_name().unwrap_or_default();
+    if let Some(data) = folders(&local_app_data.join("Claude-Data"), "claude_").first() {
+        return data.join(name);
+    }
+    let mut private = folders(&local_app_data.join("Packages"), "Claude_");
+    for file in &mut private {
+        file.extend(["LocalCache", "Roaming", "Claude"]);
+        file.push(name);
+    }
     let existing = private.iter().chain([&usual]).find(|file| file.is_file());
     existing.or(private.first()).unwrap_or(&usual).clone()
+}
+
+/// Those in `parent` whose names begin with `prefix`, sorted.
+fn folders(parent: &Path, prefix: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(parent).into_iter().flatten().flatten();
+    let named = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
+    let mut found = Vec::from_iter(named.map(|entry| entry.path()).filter(|path| path.is_dir()));
+    found.sort();
+    found
 }
 
 #[cfg(test)]
@@ -47,5 +53,8 @@ mod tests {
         assert_eq!(found(), usual);
         write(&private);
         assert_eq!(found(), private);
+        let data = local.join("Claude-Data/claude_x1");
+        fs::create_dir_all(&data).unwrap();
+        assert_eq!(found(), data.join("config.json"));
     }
 }
