@@ -10,7 +10,8 @@ pub const KEEPER_FLAG: &str = "--keeper";
 const HELP: &str = include_str!("help.txt");
 
 pub enum Invocation {
-    Session(Flags),
+    /// With the folder of the editor's window, if `--workspace` names one.
+    Session(Flags, Option<String>),
     Keeper(Viewer),
     Wake,
     Print(String),
@@ -23,13 +24,15 @@ pub struct Viewer {
     pub port: Option<u16>,
 }
 
-pub fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Invocation, String> {
+pub fn parse(words: impl Iterator<Item = OsString>) -> Result<Invocation, String> {
+    let mut words = words.peekable();
     let text = |word: OsString| {
         word.into_string()
             .map_err(|word| format!("{word:?} is not UTF-8"))
     };
     let (mut flags, mut is_keeper) = (Flags::default(), false);
     let (mut program, mut port, mut passed) = (None, None, Vec::new());
+    let mut workspace = None;
     while let Some(word) = words.next() {
         let word = text(word)?;
         // A space also splits, since people paste "--only rawgrid" into one item of `args`.
@@ -40,7 +43,7 @@ pub fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Invocation, St
         let mut value = || match attached
             .take()
             .map(Ok)
-            .or_else(|| words.next().map(text))
+            .or_else(|| words.next_if(|next| !is_flag(next)).map(text))
             .transpose()?
         {
             Some(value) if !value.trim().is_empty() && !value.starts_with("--") => {
@@ -52,6 +55,8 @@ pub fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Invocation, St
             "--allow-origin" => flags.allow_origins.push(value()?),
             "--only" => flags.only.push(value()?),
             "--project" => flags.project = Some(folder(&value()?)?),
+            // In a window with no folder, an editor leaves its variable as it is or makes it empty.
+            "--workspace" => workspace = value().and_then(|given| folder(&given)).ok(),
             "--fixed-tools" => flags.fixed_tools = true,
             "--read-only" => flags.read_only = true,
             "--viewer" => flags.viewer = Some(value()?),
@@ -91,7 +96,7 @@ pub fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Invocation, St
             .map(String::as_str)
             .or(port.map(|_| "--port"))
             .or(program.map(|_| "--open-with"));
-        return stray.map_or(Ok(Invocation::Session(flags)), |flag| {
+        return stray.map_or(Ok(Invocation::Session(flags, workspace)), |flag| {
             Err(format!("{flag} needs --open"))
         });
     };
@@ -109,8 +114,12 @@ pub fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Invocation, St
     Ok(if is_keeper {
         Invocation::Keeper(viewer)
     } else {
-        Invocation::Session(flags)
+        Invocation::Session(flags, workspace)
     })
+}
+
+fn is_flag(word: &OsString) -> bool {
+    word.as_encoded_bytes().starts_with(b"--")
 }
 
 /// Splits as a shell would, but runs none, so that the dataset's path stays one argument.

@@ -38,8 +38,8 @@ pub fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Ok(Invocation::Wake) => wake::run(),
-        Ok(Invocation::Session(flags)) => {
-            let Err(error) = run(flags);
+        Ok(Invocation::Session(flags, workspace)) => {
+            let Err(error) = run(flags, workspace);
             give_up(error)
         }
         Err(error) => {
@@ -49,17 +49,17 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(flags: Flags) -> io::Result<Infallible> {
+fn run(flags: Flags, workspace: Option<String>) -> io::Result<Infallible> {
     let opens_viewer = flags.open.is_some();
     os::keep_no_large_buffers();
     os::end_with_agent();
     let hello = SessionHello {
         id: String::new(),
         pid: std::process::id(),
-        cwd: env::current_dir()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned(),
+        cwd: workspace.unwrap_or_else(|| {
+            let own = env::current_dir().unwrap_or_default();
+            own.to_string_lossy().into_owned()
+        }),
         started_at: SystemTime::UNIX_EPOCH
             .elapsed()
             .unwrap_or_default()

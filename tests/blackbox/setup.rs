@@ -4,6 +4,8 @@ use std::fs;
 
 use crate::harness::*;
 
+const WORKSPACE: &str = "--workspace=${workspaceFolder}";
+
 #[test]
 fn setup_adds_one_entry_keeps_all_else_and_remove_restores_the_file() {
     let world = World::new();
@@ -33,7 +35,7 @@ fn setup_adds_one_entry_keeps_all_else_and_remove_restores_the_file() {
     let entry = serde_json::from_str::<Value>(&after).unwrap()["mcpServers"]["tabmux"].take();
     assert_eq!(
         entry,
-        json!({ "command": world.program("tabmux-shim"), "args": [], "env": { "TABMUX_HOME": world.root.join("home") } })
+        json!({ "command": world.program("tabmux-shim"), "args": [WORKSPACE], "env": { "TABMUX_HOME": world.root.join("home") } })
     );
     assert_has(
         &world.tabmux(&["setup", "Cursor"]).out,
@@ -58,10 +60,41 @@ fn a_shim_that_has_moved_is_corrected_and_the_persons_flags_stay() {
         (&entry["command"], &entry["args"], &entry["note"]),
         (
             &json!(world.program("tabmux-shim")),
-            &json!(["--fixed-tools"]),
+            &json!(["--fixed-tools", WORKSPACE]),
             &json!(1)
         )
     );
+}
+
+#[test]
+fn an_earlier_cursor_entry_gains_the_windows_folder_unless_it_names_one() {
+    let world = World::new();
+    let added = format!("\"{WORKSPACE}\"");
+    for (args, after) in [
+        (r#", "args": []"#, &*added),
+        ("", &added),
+        (r#", "args": [/* why */ "--read-only"]"#, "/* why */"),
+        (
+            r#", "args": ["--project", "/app"]"#,
+            r#"["--project", "/app"]"#,
+        ),
+    ] {
+        let entry = format!(
+            r#"{{"command": {}{args}}}"#,
+            json!(world.program("tabmux-shim"))
+        );
+        let file = world.write(
+            "user/.cursor/mcp.json",
+            format!(r#"{{"mcpServers": {{"tabmux": {entry}}}}}"#),
+        );
+        assert!(world.tabmux(&["setup"]).ok);
+        assert_has(&world.tabmux(&["setup"]).out, "registered already");
+        let text = fs::read_to_string(&file).unwrap();
+        assert_has(&text, after);
+        assert_eq!(text.contains(&added), !args.contains("--project"), "{text}");
+        assert!(world.tabmux(&["setup", "--remove"]).ok);
+        assert!(!fs::read_to_string(&file).unwrap().contains("tabmux"));
+    }
 }
 
 #[test]

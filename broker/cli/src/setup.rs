@@ -9,7 +9,7 @@ use tabmux_proto::home::Home;
 
 use super::print::say;
 use crate::programs;
-use crate::registration::{AGENTS, Agent, CURSOR, NAME, hook, shim_of};
+use crate::registration::{AGENTS, Agent, NAME, USUAL, hook, shim_of};
 
 const HOOK: &str = "hook that wakes an idle session for a comment";
 const NEXT: &str = "
@@ -23,7 +23,7 @@ your dev server's tab. Connect that, or any other page, first:
                      Or add `tabmux()` from \"tabmux/vite\" to the app's Vite plugins,
                      and run `tabmux allow --dev-servers`.
   A site             Run `tabmux extension`, and press \"Connect this site\" there.
-  rawgrid            Open md builder, and click live.
+  rawgrid            Open md builder, click live, and the first time press connect.
   Cellucid           Open a dataset with `cellucid serve PATH`.
 
 `tabmux status` shows what is connected, and `tabmux doctor` why something is not.";
@@ -55,7 +55,7 @@ pub fn run(home: &Home, mut agents: Vec<&Agent>, remove: bool, dry_run: bool) ->
         bail!(
             "found none of the agents that it knows: {}. Name one, or give your agent this:\n{}",
             names.join(", "),
-            CURSOR.snippet(home, None)?
+            USUAL.snippet(home, None)?
         );
     }
     let (mut failures, mut are_hooks_done) = (0, true);

@@ -22,6 +22,9 @@ pub struct Agent {
     pub env_key: &'static str,
     /// The file that takes the hook which wakes it.
     pub hooks: Option<fn() -> PathBuf>,
+    /// The variable that it replaces with its window's folder. VS Code has one too, but then starts
+    /// no server in a window without a folder, so it is asked for its roots instead.
+    pub workspace: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,16 +37,17 @@ pub enum Format {
 }
 
 /// The form that most agents share.
-pub const CURSOR: Agent = Agent {
-    name: "cursor",
-    title: "Cursor",
+pub const USUAL: Agent = Agent {
+    name: "",
+    title: "",
     program: None,
-    file: || user(".cursor/mcp.json"),
+    file: PathBuf::new,
     format: Format::Json,
     key: "mcpServers",
     blank: r#"{"command": "", "args": []}"#,
     env_key: "env",
     hooks: None,
+    workspace: None,
 };
 
 pub static AGENTS: [Agent; 9] = [
@@ -59,7 +63,7 @@ pub static AGENTS: [Agent; 9] = [
             false => None,
         },
         blank: r#"{"type": "stdio", "command": "", "args": []}"#,
-        ..CURSOR
+        ..USUAL
     },
     Agent {
         name: "codex",
@@ -68,7 +72,7 @@ pub static AGENTS: [Agent; 9] = [
         file: || folder("CODEX_HOME", ".codex").join("config.toml"),
         format: Format::Toml,
         key: "mcp_servers",
-        ..CURSOR
+        ..USUAL
     },
     Agent {
         name: "gemini",
@@ -79,7 +83,7 @@ pub static AGENTS: [Agent; 9] = [
                 .join(".gemini")
                 .join("settings.json")
         },
-        ..CURSOR
+        ..USUAL
     },
     Agent {
         name: "opencode",
@@ -101,6 +105,7 @@ pub static AGENTS: [Agent; 9] = [
         blank: r#"{"type": "local", "command": [""]}"#,
         env_key: "environment",
         hooks: None,
+        workspace: None,
     },
     Agent {
         name: "copilot",
@@ -108,16 +113,22 @@ pub static AGENTS: [Agent; 9] = [
         program: Some("copilot"),
         file: || folder("COPILOT_HOME", ".copilot").join("mcp-config.json"),
         blank: r#"{"type": "local", "command": "", "args": [], "tools": ["*"]}"#,
-        ..CURSOR
+        ..USUAL
     },
-    CURSOR,
+    Agent {
+        name: "cursor",
+        title: "Cursor",
+        file: || user(".cursor/mcp.json"),
+        workspace: Some("${workspaceFolder}"),
+        ..USUAL
+    },
     Agent {
         name: "vscode",
         title: "VS Code",
         file: || system_config().join("Code").join("User").join("mcp.json"),
         key: "servers",
         blank: r#"{"type": "stdio", "command": "", "args": []}"#,
-        ..CURSOR
+        ..USUAL
     },
     Agent {
         name: "zed",
@@ -128,7 +139,7 @@ pub static AGENTS: [Agent; 9] = [
             _ => system_config().join("zed").join("settings.json"),
         },
         key: "context_servers",
-        ..CURSOR
+        ..USUAL
     },
     Agent {
         name: "claude-desktop",
@@ -142,7 +153,7 @@ pub static AGENTS: [Agent; 9] = [
                 false => usual,
             }
         },
-        ..CURSOR
+        ..USUAL
     },
 ];
 

@@ -87,9 +87,20 @@ pub fn set(object: &CstObject, key: &str, value: &Value) {
                 set(&inner, key, value);
             }
         }
+        (Some(_), _, Value::Array(items)) if append_missing(object, key, items).is_some() => {}
         (Some(old), ..) if old.to_serde_value().as_ref() == Some(value) => {}
         (Some(old), ..) => old.set_value(input(value)),
     }
+}
+
+/// `None` unless the list under `key` is the start of `items`.
+fn append_missing(object: &CstObject, key: &str, items: &[Value]) -> Option<()> {
+    let list = object.array_value(key)?;
+    let old = list.to_serde_value()?;
+    for item in items.strip_prefix(&old.as_array()?[..])? {
+        list.append(input(item));
+    }
+    Some(())
 }
 
 pub fn input(value: &Value) -> CstInputValue {

@@ -16,7 +16,7 @@ use tabmux_daemon::store;
 use tabmux_proto::home::{HOME_VARIABLE, Home};
 
 use self::agents::Format;
-pub use self::agents::{AGENTS, Agent, CURSOR};
+pub use self::agents::{AGENTS, Agent, USUAL};
 use crate::programs::{self, SHIM};
 
 /// The server's name, which an agent's permission rules go by.
@@ -31,6 +31,23 @@ pub fn shim_of(entry: &Value) -> Option<&str> {
         .file_stem()?
         .eq_ignore_ascii_case(SHIM)
         .then_some(program)
+}
+
+/// Leaves an entry alone that names its folder already.
+fn add_workspace(args: &mut Value, variable: &str) -> Result<()> {
+    if args.is_null() {
+        *args = json!([]);
+    }
+    let args = args.as_array_mut().context("its args is not a list")?;
+    let names_folder = |arg: &str| {
+        ["--workspace", "--project"]
+            .iter()
+            .any(|flag| arg.trim().starts_with(flag))
+    };
+    if !args.iter().filter_map(Value::as_str).any(names_folder) {
+        args.push(format!("--workspace={variable}").into());
+    }
+    Ok(())
 }
 
 fn with_bom_kept(text: &str, edit: impl FnOnce(&str) -> Result<String>) -> Result<String> {
@@ -68,6 +85,9 @@ impl Agent {
         } else {
             command
         }) = text(&programs::lasting(home, SHIM)?)?;
+        if let Some(variable) = self.workspace {
+            add_workspace(&mut entry["args"], variable)?;
+        }
         if let Some(folder) = &home.custom {
             let env = &mut entry[self.env_key];
             ensure!(
