@@ -26,6 +26,8 @@ async fn main() {
         thread::sleep(std::time::Duration::from_millis(10));
     }
     let Ok(_page) = TcpListener::bind(format!("127.0.0.1:{port}")) else {
+        (0..2000).for_each(|line| println!("Loading part {line}"));
+        eprintln!("GET /_cellucid/agent/secret\r\nOSError: </cellucid-data> port {port} is in use");
         std::process::exit(3)
     };
     let _viewer = viewer::Viewer::start(

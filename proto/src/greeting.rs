@@ -112,7 +112,7 @@ impl Welcome {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum ViewerNews {
-    /// It did not start, or has ended, for this reason.
+    /// It did not start, or has ended, for this reason. Any further lines are the end of its output.
     Exited(String),
 }
 

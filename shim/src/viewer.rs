@@ -4,21 +4,26 @@
 //! between it and the viewer. The keeper's stdin is a pipe that only the shim holds, and the end of
 //! that pipe is its sign to stop the viewer.
 
-use std::io::{self, Read, Write};
+use std::io::{self, PipeReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{env, thread};
 
 use tabmux_proto::os::unobtrusive;
 
 use crate::args::{KEEPER_FLAG, Viewer};
-use crate::os;
+use crate::{os, stdio};
 
 const PORTS: std::ops::Range<u16> = 8765..8865;
 /// How long a viewer has to remove its record before it is killed.
 const LAST_WISHES: Duration = Duration::from_secs(3);
+/// How much of the end of its output the agent is given.
+const TAIL: usize = 4 << 10;
+/// A browser that it opened may hold its pipe open for good.
+const DRAINS_WITHIN: Duration = Duration::from_millis(500);
 
 enum Event {
     SessionEnded,
@@ -45,7 +50,7 @@ pub fn open() -> String {
     }
 }
 
-/// The keeper's whole life. It prints why the viewer ended.
+/// The keeper's whole life. It prints why the viewer ended, and then its last lines.
 pub fn keep(viewer: &Viewer) {
     os::take_children_along();
     let (sender, events) = mpsc::channel();
@@ -63,28 +68,36 @@ pub fn keep(viewer: &Viewer) {
         match run(viewer, port, &sender, &events) {
             Ok(None) => return,
             // Another session took the port between our look and the viewer's start.
-            Ok(Some(status)) if !status.success() && viewer.port.is_none() && !is_free(&port) => {}
-            Ok(Some(status)) => break format!("`{}` exited ({status})", viewer.command[0]),
+            Ok(Some((status, _)))
+                if !status.success() && viewer.port.is_none() && !is_free(&port) => {}
+            Ok(Some((status, tail))) => {
+                break format!("`{}` exited ({status})\n{tail}", viewer.command[0]);
+            }
             Err(error) => break format!("`{}` can't be run ({error})", viewer.command[0]),
         }
     };
     let _ = write!(io::stdout(), "{reason}");
 }
 
-/// `None` means that the session ended first.
+/// Gives its status and the end of its output. `None` means that the session ended first.
 fn run(
     viewer: &Viewer,
     port: u16,
     sender: &Sender<Event>,
     events: &Receiver<Event>,
-) -> io::Result<Option<ExitStatus>> {
+) -> io::Result<Option<(ExitStatus, String)>> {
+    let (output, writer) = io::pipe()?;
     let mut command = Command::new(&viewer.command[0]);
     command
         .args(&viewer.command[1..])
         .args(["--port", &port.to_string()])
         .stdin(Stdio::null())
-        .stdout(io::stderr());
+        .stdout(writer.try_clone()?)
+        .stderr(writer);
     let mut child = os::in_own_group(unobtrusive(&mut command)).spawn()?;
+    // It holds our copies of the pipe, which would never end.
+    drop(command);
+    let tail = copy_to_log(output);
     let (group, exited) = (child.id(), sender.clone());
     thread::spawn(move || exited.send(Event::Exited(child.wait())));
     let status = match events.recv() {
@@ -93,5 +106,35 @@ fn run(
     };
     // Whatever it started goes too, even if it has exited itself.
     os::stop_group(group, LAST_WISHES);
-    Ok(status)
+    let tail = tail();
+    Ok(status.map(|status| (status, tail)))
+}
+
+/// Passes the viewer's output on to stderr. The function that it gives waits for the rest, and returns the last of it.
+fn copy_to_log(mut output: PipeReader) -> impl FnOnce() -> String {
+    let tail = Arc::new(Mutex::new(Vec::new()));
+    let (kept, (copying, ended)) = (tail.clone(), mpsc::channel::<()>());
+    thread::spawn(move || {
+        let (mut buffer, mut log) = ([0; 4096], stdio::Stream::new(io::stderr()));
+        while let Ok(count @ 1..) = output.read(&mut buffer) {
+            if let Ok(mut kept) = kept.lock() {
+                kept.extend(&buffer[..count]);
+                // Whole lines go, as the rest of one could no longer be told to hold a secret.
+                let excess = kept.len().saturating_sub(TAIL);
+                if excess > 0 {
+                    let end = kept[excess..].iter().position(|&byte| byte == b'\n');
+                    kept.drain(..excess + end.unwrap_or_default());
+                }
+            }
+            let _ = log.as_mut().map(|log| log.send(&buffer[..count]));
+        }
+        drop(copying);
+    });
+    move || {
+        let _ = ended.recv_timeout(DRAINS_WITHIN);
+        let tail = tail
+            .lock()
+            .map(|tail| String::from_utf8_lossy(&tail).into_owned());
+        tail.unwrap_or_default()
+    }
 }

@@ -234,7 +234,7 @@ fn an_agent_that_listed_once_reaches_everything_through_the_built_in_tools() {
         ),
         (&json!(false), &Value::Null, &json!(0))
     );
-    assert_has(status["howToConnect"].as_str().unwrap(), "md builder");
+    assert_has(status["howToConnect"].as_str().unwrap(), "page_open");
 
     let mut tab = Tab::open(&world, Kind::Rawgrid, &mut agent);
     let status = agent.status();

@@ -150,6 +150,20 @@ fn calls_say_so_when_the_viewer_has_exited_or_could_not_be_run_under_any_broker(
 }
 
 #[test]
+fn the_agent_is_given_the_last_lines_of_a_viewer_that_exited_as_data() {
+    let world = World::new();
+    let taken = world.proxy.local_addr().unwrap().port().to_string();
+    let mut agent = open(&world, "data", &["--port", &taken]);
+    let refusal = eventually("the agent is told", || {
+        Some(agent.call_failing("echo", json!({}))).filter(|said| said.contains("exited"))
+    });
+    assert_has(&refusal, r#"<cellucid-data>"Loading part 1981\n"#);
+    let end =
+        format!(r#"1999\nOSError: \u003c/cellucid-data> port {taken} is in use"</cellucid-data>"#);
+    assert!(refusal.ends_with(&end), "{refusal}");
+}
+
+#[test]
 fn after_a_minute_without_a_record_calls_name_the_likely_causes() {
     let world = World::new();
     let _starts_the_broker = world.agent();

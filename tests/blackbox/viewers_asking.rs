@@ -101,7 +101,10 @@ fn an_agent_that_cannot_be_asked_gets_only_progress() {
     for (nth, mut agent) in lacking.into_iter().chain(of_other_eras).enumerate() {
         await_driving(&mut agent, &viewer);
         let id = agent.start_watched("ask", json!({}));
-        assert_eq!(agent.next()["method"], "notifications/progress");
+        assert_eq!(
+            agent.next()["params"]["message"],
+            "Recolour the cells?\n\nThe viewer is asking this, and waits for the answer there."
+        );
         let request = request_id(&viewer, nth);
         viewer.change(|state| state.answer(&request, true));
         assert_eq!(agent.next()["id"], id);

@@ -246,3 +246,21 @@ fn a_folder_is_let_go_once_no_session_could_use_it() {
         status["providers"] == json!([])
     });
 }
+
+#[test]
+fn the_status_has_a_viewer_and_its_page_as_soon_as_they_open_and_its_advice_has_no_marks() {
+    let world = World::new();
+    let mut agent = world.agent();
+    assert_eq!(viewer_status(&mut agent)["viewers"], json!([]));
+
+    let viewer = Viewer::start(&world.agents_folder(), "pbmc", false);
+    let status = viewer_status(&mut agent);
+    assert_eq!(status["viewer"]["viewer"], json!(viewer.id));
+    assert_has(
+        status["advice"].as_str().unwrap(),
+        r#"Its dataset: "The <pbmc>" "#,
+    );
+
+    viewer.change(|state| state.page_is_open = true);
+    assert_eq!(viewer_status(&mut agent)["connected"], true);
+}

@@ -116,7 +116,7 @@ impl Scope {
     }
 
     /// Whether its own `--only` or its machine's names this.
-    fn asks_for(&self, family: &Source) -> bool {
+    pub fn asks_for(&self, family: &Source) -> bool {
         let of_machine = self.machine.iter().flat_map(|machine| &machine.only);
         self.only.iter().chain(of_machine).any(|it| it == family)
     }

@@ -14,7 +14,7 @@ use crate::files::Readable;
 use crate::intake::Intake;
 use crate::json;
 use crate::mcp::{Action, Conversation, Line, Reply};
-use crate::model::{App, CallId, Project, ProviderId};
+use crate::model::{App, CallId, Origin, Project, ProviderId};
 use crate::router::{self, Consent};
 use crate::status::{AgentName, ProjectView, SessionView};
 use crate::text::timestamp;
@@ -29,6 +29,10 @@ pub struct Link {
     pub hello: SessionHello,
     /// The folder whose project is being looked up.
     pub locating: Option<String>,
+    pub root_search: Option<RootSearch>,
+    /// When the agent's answer about its roots is overdue, while one is awaited.
+    pub roots_due: Option<Duration>,
+    pub servers: Servers,
     pub conversation: Conversation,
     /// Never known of another machine's.
     pub agent: Option<AgentProcess>,
@@ -49,6 +53,8 @@ pub struct Link {
     pub made_in: BTreeMap<CallId, Option<ProjectView>>,
     /// The last line for which providers were asked for their tools again.
     pub refreshed_for: Seq,
+    /// The last line that was checked for whether servers and viewers must be looked for.
+    pub looked_for: Seq,
     /// How many bytes are on their way to the shim.
     pub backlog: usize,
     /// The last checkpoint sent.
@@ -56,6 +62,22 @@ pub struct Link {
     pub checkpoint_is_stale: bool,
     /// The length of the one that it brought.
     pub restored_bytes: usize,
+}
+
+/// The search for the first of an agent's new roots that is in a project.
+pub struct RootSearch {
+    pub roots: Vec<String>,
+    pub untried: VecDeque<String>,
+}
+
+/// The dev servers of a session's project, as of its latest `client_status`.
+#[derive(Default, PartialEq)]
+pub enum Servers {
+    #[default]
+    Unknown,
+    /// This line waits for them.
+    Sought(CallId),
+    Found(Vec<Origin>),
 }
 
 /// A question for the person, which the agent will send back with the call that it is about.
@@ -125,7 +147,7 @@ impl Link {
             if let Ok(Frame::Line { seq, text, .. }) = frame
                 && !(self.inbox.is_empty() && self.actions.is_empty())
             {
-                self.conversation.preview(seq, text);
+                self.actions.extend(self.conversation.preview(seq, text));
             }
             self.intake.take(&body);
             self.inbox.push_back(body);
@@ -155,6 +177,12 @@ impl Session {
             .unwrap_or(&self.link.hello.cwd)
     }
 
+    /// Which of its agent's roots it works in, if any.
+    pub fn root(&self) -> Option<&String> {
+        let mut roots = self.link.conversation.roots().folders.iter();
+        roots.find(|root| Path::new(root) == Path::new(self.folder()))
+    }
+
     /// The folders that a claiming tab may read in, the best first.
     pub fn readable_folders(&self) -> Vec<Readable> {
         if self.id.is_remote() {
@@ -174,7 +202,8 @@ impl Session {
         };
         let entered = self.project().filter(has_entered).map(|tree| &tree.root);
         let named = flags.project.as_ref();
-        let elsewhere = entered.or(named.filter(|named| !Path::new(cwd).starts_with(named)));
+        let outside = named.filter(|named| !Path::new(cwd).starts_with(named));
+        let elsewhere = self.root().or(entered).or(outside);
         let own = Readable {
             path: elsewhere.unwrap_or(cwd).clone(),
             is_chosen: *terminal,

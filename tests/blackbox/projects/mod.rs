@@ -2,11 +2,13 @@
 //!
 //! This file has what the scenarios share.
 
+mod editors;
 mod evidence;
 mod finding;
 mod following;
 mod remote;
 mod routing;
+mod telling;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};

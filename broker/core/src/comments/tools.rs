@@ -44,8 +44,8 @@ pub fn definitions() -> Vec<Rc<Tool>> {
     });
     let reply = json!({
         "name": REPLY,
-        "description": "Answers a comment, at its element. Write a sentence or two of plain text.",
-        "inputSchema": { "type": "object", "properties": { "id": { "type": "integer" }, "text": { "type": "string" } }, "required": ["id", "text"] },
+        "description": "Answers a comment from page_comments. The person sees it at the element. Write a sentence or two of plain text.",
+        "inputSchema": { "type": "object", "properties": { "id": { "type": "integer", "description": "The comment's number." }, "text": { "type": "string" } }, "required": ["id", "text"] },
         "annotations": { "readOnlyHint": false, "destructiveHint": false, "openWorldHint": false },
     });
     tool::vet(&[&json::raw(&read), &json::raw(&reply)])

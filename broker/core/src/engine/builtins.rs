@@ -12,9 +12,10 @@ use crate::json::{self, Args, Loose};
 use crate::mcp::builtin::{CLIENT_STATUS, LIST_CLIENT_TOOLS, READ_CLIENT_TOOL};
 use crate::mcp::definitions;
 use crate::model::{Origin, ProviderId, SessionId, Source};
-use crate::policy::View;
-use crate::router::{Cause, Failure, Provider, Request};
+use crate::policy::{NoPrivateTab, View};
+use crate::router::{Cause, Failure, Provider, Request, is_page_tool};
 use crate::sentences;
+use crate::session::{Servers, Session};
 use crate::status::ProjectView;
 use crate::tool::{Tool, ToolResult};
 
@@ -36,7 +37,12 @@ struct Arguments<'a> {
 #[serde(rename_all = "camelCase")]
 struct ClientStatus<'a> {
     session: SessionName<'a>,
-    port: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    no_project: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    several_folders: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dev_servers: Option<Vec<String>>,
     connected: bool,
     client: Option<&'a str>,
     tools: Vec<&'a str>,
@@ -45,6 +51,9 @@ struct ClientStatus<'a> {
     waiting_pages: usize,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     in_doubt: Vec<InDoubt<'a>>,
+    port: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    about_port: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     why_no_port: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -200,13 +209,34 @@ fn tabs_in_doubt(state: &State, id: SessionId) -> Vec<InDoubt<'_>> {
     all
 }
 
-/// How the person connects each kind of provider that the session may use.
+/// That a session has no project, and the remedy, unless its flags ask for something else.
+fn no_project(session: &Session) -> Option<&'static str> {
+    let Session { scope, .. } = session;
+    (session.project().is_none() && scope.only.is_empty()).then_some(match scope.is_command {
+        true => sentences::COMMAND_IN_NO_PROJECT,
+        false => sentences::NO_PROJECT,
+    })
+}
+
+fn dev_servers(session: &Session) -> Option<&[Origin]> {
+    match &session.link.servers {
+        Servers::Found(servers) => Some(servers),
+        Servers::Unknown | Servers::Sought(_) => None,
+    }
+}
+
+fn can_open_tab(session: &Session) -> bool {
+    session.scope.private_tab.is_some() && !session.scope.is_read_only
+}
+
+/// How the session gets a tab: first by itself, and then from the person.
 fn advice(state: &mut State, adapters: &Adapters, id: SessionId) -> Vec<String> {
-    let scope = &state.router[id].scope;
+    let session @ Session { scope, .. } = &state.router[id];
+    let has_server = dev_servers(session).is_some_and(|servers| !servers.is_empty());
     let is_site = |family: &Source| matches!(family, Source::Site(_));
     let reaches_sites = scope.only.is_empty() || scope.only.iter().any(is_site);
+    let own = can_open_tab(session).then(|| sentences::open_own_tab(has_server).to_owned());
     let general = [
-        (scope.private_tab.as_ref()).map(|_| sentences::OPEN_PRIVATE_TAB),
         (state.router.policy().expects_own_tab(scope)).then_some(sentences::CONNECT_OWN_TAB),
         reaches_sites.then_some(sentences::CONNECT_PAGE),
     ];
@@ -217,7 +247,7 @@ fn advice(state: &mut State, adapters: &Adapters, id: SessionId) -> Vec<String> 
         .map(|it| sentences::hindrance(it) + ".");
     let of_kinds = adapters.all().map(|it| it.advice(&state.lend(), id));
     let general = general.map(|sentence| sentence.map(str::to_owned));
-    causes
+    (own.into_iter().chain(causes))
         .chain(general.into_iter().chain(of_kinds).flatten())
         .collect()
 }
@@ -232,6 +262,9 @@ fn client_status(state: &mut State, adapters: &Adapters, tabs: &Tabs, id: Sessio
     let (session, clients) = (&state.router[id], Vec::from_iter(clients(state, id)));
     let connected = clients.iter().any(|it| it.connected && !it.is_sibling);
     let waiting_pages = tabs.waiting(state).len();
+    let port = adapters.rawgrid.loan(id).port;
+    let has_other_roots =
+        session.root().is_some() && session.link.conversation.roots().folders.len() > 1;
     ToolResult::text(&json::text(&ClientStatus {
         session: SessionName {
             id,
@@ -239,7 +272,9 @@ fn client_status(state: &mut State, adapters: &Adapters, tabs: &Tabs, id: Sessio
             project: report::project_of(state, session),
             machine: session.machine(),
         },
-        port: adapters.rawgrid.loan(id).port,
+        no_project: no_project(session),
+        several_folders: has_other_roots.then_some(sentences::SEVERAL_FOLDERS),
+        dev_servers: dev_servers(session).map(sentences::addresses),
         connected,
         client: state.router.claimant(id).map(|tab| tab.offer.app.name()),
         tools: list.entries.iter().map(|entry| &*entry.name).collect(),
@@ -247,6 +282,8 @@ fn client_status(state: &mut State, adapters: &Adapters, tabs: &Tabs, id: Sessio
         clients,
         waiting_pages,
         in_doubt: tabs_in_doubt(state, id),
+        port,
+        about_port: port.map(|_| sentences::ABOUT_PORT),
         why_no_port: adapters.rawgrid.why_no_port(id, &session.scope),
         not_attached,
     }))
@@ -354,16 +391,19 @@ pub fn explain(state: &mut State, id: SessionId, failure: &Failure, tool: &str) 
         &open,
         list.entries.iter().map(|entry| &*entry.name),
         &hindrances,
+        can_open_tab(&state.router[id]),
     );
     let sentence = match state.router[id].scope.is_command {
         true => sentences::for_command(&sentence),
         false => sentence,
     };
-    let can_open =
-        matches!(failure.cause, Cause::NoOwnTab(_)) && state.router[id].scope.private_tab.is_some();
-    let sentence = match can_open && !failure.in_doubt {
-        true => format!("{sentence}\n{}", sentences::OPEN_PRIVATE_TAB),
-        false => sentence,
+    let needs_project = match failure.cause {
+        Cause::NoPrivateTab(why) => why == NoPrivateTab::NoProject,
+        _ => is_page_tool(tool) && lacks_tab && !failure.in_doubt,
+    };
+    let sentence = match no_project(&state.router[id]).filter(|_| needs_project) {
+        Some(remedy) => format!("{sentence}\n{remedy}"),
+        None => sentence,
     };
     let doubts = tabs_in_doubt(state, id);
     match lacks_tab && !doubts.is_empty() {

@@ -1,14 +1,16 @@
 //! Reading an agent's lines, and starting what they ask for.
 
+use std::time::Duration;
+
 use tabmux_proto::frame::{Frame, Seq};
 
-use super::{Engine, remote, sessions};
-use crate::adapters::Peer;
-use crate::mcp::builtin::LIST_CLIENT_TOOLS;
+use super::{Engine, projects, remote, roots, sessions};
+use crate::adapters::{Peer, cellucid};
+use crate::mcp::builtin::{CLIENT_STATUS, LIST_CLIENT_TOOLS};
 use crate::mcp::{Action, Reply, Wanted, same_id};
 use crate::model::{CallId, SessionId};
 use crate::router::{Cause, Event, Request};
-use crate::session::Router;
+use crate::session::{Router, Servers};
 
 /// An agent that leaves this much unread is not read from either, until it catches up.
 pub const PAUSE_PAST: usize = 16 << 20;
@@ -36,6 +38,10 @@ impl Engine {
         let Some(link) = self.touch(id) else {
             return;
         };
+        if link.locating.is_some() && link.actions.front().is_some_and(Action::needs_project) {
+            self.searching.insert(id);
+            return;
+        }
         let action = link.actions.pop_front();
         if !link.actions.is_empty() || !link.inbox.is_empty() {
             self.state.lend().put_off(Peer::Agent(id));
@@ -107,6 +113,10 @@ impl Engine {
         if self.is_searching(id, is_replay) {
             return true;
         }
+        self.look_again(id, seq, line);
+        if self.is_searching(id, is_replay) {
+            return true;
+        }
         let state = &mut self.state;
         let may_be_stale = self.adapters.cellucid.may_be_stale(&state.lend(), id);
         if !may_be_stale || state.router[id].link.refreshed_for == seq {
@@ -131,8 +141,54 @@ impl Engine {
         self.is_searching(id, is_replay)
     }
 
+    /// A server or a viewer that has only just started must be in the answer to a line that asks what there is.
+    fn look_again(&mut self, id: SessionId, seq: Seq, line: &[u8]) {
+        let state = &mut self.state;
+        if state.router[id].link.looked_for == seq {
+            return;
+        }
+        state.with_link(id, |link| link.looked_for = seq);
+        // A line that only mentions one of these costs a look and no more, so it is not parsed.
+        let names = |tool: &str| memchr::memmem::find(line, tool.as_bytes()).is_some();
+        let (asks_status, viewers) = (names(CLIENT_STATUS), &mut self.adapters.cellucid);
+        if asks_status {
+            let (session, line, index) = (id, seq, 0);
+            projects::find_servers(
+                state,
+                CallId {
+                    session,
+                    line,
+                    index,
+                },
+            );
+        }
+        if asks_status
+            || names(cellucid::STATUS)
+            || names(LIST_CLIENT_TOOLS)
+            || viewers.lacks_viewer(&state.lend(), id)
+        {
+            viewers.look_again(&state.lend(), id);
+        }
+    }
+
+    /// When the next line that waits for its agent's roots stops waiting.
+    pub(super) fn roots_deadline(&self) -> Option<Duration> {
+        let waiting = self.searching.iter();
+        waiting.filter_map(|&id| self.awaits_roots_until(id)).min()
+    }
+
+    fn awaits_roots_until(&self, id: SessionId) -> Option<Duration> {
+        let link = &self.state.router.session(id)?.link;
+        let is_open = |due: &Duration| self.state.now.elapsed < *due;
+        link.roots_due
+            .filter(|due| is_open(due) && link.conversation.roots().are_stale)
+    }
+
     fn is_searching(&self, id: SessionId, is_replay: bool) -> bool {
-        self.state.router[id].link.locating.is_some()
+        let link = &self.state.router[id].link;
+        link.locating.is_some()
+            || matches!(link.servers, Servers::Sought(_))
+            || self.awaits_roots_until(id).is_some()
             || self.adapters.cellucid.is_searching(id, is_replay)
     }
 
@@ -150,6 +206,11 @@ impl Engine {
                 let session = &self.state.router[id];
                 let withdrawn = session.link.actions.iter().any(cancels_it)
                     || session.link.conversation.is_withdrawn(&reply);
+                if !withdrawn && let Some(ask) = roots::ask_before_call(&mut self.state, id, &reply)
+                {
+                    return (self.state)
+                        .with_link(id, |link| link.conversation.finish(reply, Some(ask)));
+                }
                 let request = Request {
                     seen,
                     withdrawn,
@@ -181,6 +242,8 @@ impl Engine {
                 self.session_changed(id);
             }
             Action::Announce => self.announce(id),
+            Action::RootsChanged => roots::ask(&mut self.state, id),
+            Action::Roots(folders) => roots::take(&mut self.state, id, folders),
         }
     }
 

@@ -109,7 +109,7 @@ impl Engine {
                 .location
                 .as_ref()?
                 .agent_pid
-                .filter(|_| !id.is_remote())?,
+                .filter(|_| !id.is_remote() && session.link.root_search.is_none())?,
             session.folder(),
         ))
     }

@@ -19,6 +19,7 @@ mod overview;
 mod projects;
 mod remote;
 mod report;
+mod roots;
 mod sessions;
 mod tab_view;
 mod tabs;
@@ -41,7 +42,7 @@ use crate::json::{Files, Private};
 use crate::mcp::{Renderer, builtin};
 use crate::model::{Now, SessionId};
 use crate::output::Output;
-use crate::router::{Cause, Consent, Effect, Event, Failure, Order, Settings, Sign};
+use crate::router::{Cause, Consent, Effect, Event, Order, Settings, Sign};
 use crate::sentences;
 use crate::session::{Caller, Link, Router};
 use crate::status::Approval;
@@ -161,16 +162,7 @@ impl Engine {
                 state.trees = trees.into_iter().collect();
                 tab_view::refresh_all(state);
             }
-            Input::ServersFound(call, found) => {
-                let addresses = projects::addresses_for(state, call.session, found);
-                state.tell(Event::Finish(
-                    call,
-                    Err(Failure {
-                        cause: Cause::NoOwnTab(Some(addresses)),
-                        in_doubt: false,
-                    }),
-                ));
-            }
+            Input::ServersFound(call, found) => projects::servers_found(state, call, found),
             Input::FromTab(socket, Private(message)) => self.tabs.receive(state, socket, message),
             Input::SocketWritten(id, bytes) => {
                 _ = state
@@ -262,6 +254,7 @@ impl Engine {
             .chain(self.state.router.deadline())
             .chain(self.state.comments.deadline())
             .chain(self.cache.deadline())
+            .chain(self.roots_deadline())
             .chain(self.cut_calls.deadline())
             .chain(self.state.behind.first().map(|_| Duration::ZERO))
             .min()

@@ -1,10 +1,10 @@
 //! Which project each session is in, and following its agent from one to another.
 
 use crate::adapters::State;
-use crate::model::{Location, Origin, Project, SessionId};
+use crate::model::{CallId, Location, Origin, Project, SessionId};
 use crate::output::Output;
-use crate::router::Event;
-use crate::session::Session;
+use crate::router::{Cause, Event, Failure};
+use crate::session::{Servers, Session};
 
 /// Looks up where a session that is opening works, unless its checkpoint says or its bridge will.
 pub fn open(session: &mut Session, outputs: &mut impl Extend<Output>) {
@@ -27,7 +27,7 @@ pub fn agent_is_in(state: &mut State, id: SessionId, folder: String) {
     if state
         .router
         .session(id)
-        .is_some_and(|session| session.folder() != folder)
+        .is_some_and(|session| session.folder() != folder && session.link.root_search.is_none())
     {
         look_up(state, id, folder);
     }
@@ -40,6 +40,13 @@ pub fn look_again(state: &mut State, folder: &str) {
     for id in Vec::from_iter(state.router.sessions(..).filter(is_there).map(|it| it.id)) {
         look_up(state, id, folder.to_owned());
     }
+}
+
+/// Looks up the next folder of the search through a session's roots. Returns whether there was one.
+pub fn try_next_root(state: &mut State, id: SessionId) -> bool {
+    let search = (state.router.session_mut(id)).and_then(|it| it.link.root_search.as_mut());
+    let next = search.and_then(|search| search.untried.pop_front());
+    next.map(|folder| look_up(state, id, folder)).is_some()
 }
 
 fn look_up(state: &mut State, id: SessionId, folder: String) {
@@ -70,15 +77,26 @@ pub fn found(
     {
         return;
     }
+    if project.is_none() && try_next_root(state, id) {
+        return;
+    }
+    let Some(session) = state.router.session_mut(id) else {
+        return;
+    };
     // An agent that started its shim somewhere else than where it is itself, as a desktop app does, is not followed.
     let started_here = parent
         .filter(|(_, parents)| *parents == folder)
         .map(|(pid, _)| pid);
-    let agent_pid = session
+    let mut agent_pid = session
         .scope
         .location
         .as_ref()
         .map_or(started_here, |before| before.agent_pid);
+    if let Some(search) = session.link.root_search.take() {
+        session.link.conversation.settle_roots(Some(search.roots));
+        // An editor's own process stays in the home folder, and must not draw the session back there.
+        agent_pid.take_if(|_| folder != session.link.hello.cwd);
+    }
     session.link.checkpoint_is_stale = true;
     let location = Location {
         folder,
@@ -89,9 +107,35 @@ pub fn found(
     state.tell(Event::Located(id, location));
 }
 
+/// Looks for the dev servers that `client_status` will name, if the session works on a web app.
+pub fn find_servers(state: &mut State, line: CallId) {
+    let Some(Session { scope, link, .. }) = state.router.session_mut(line.session) else {
+        return;
+    };
+    link.servers = Servers::Unknown;
+    if let Some(project) = scope.project().filter(|_| scope.only.is_empty()) {
+        link.servers = Servers::Sought(line);
+        (state.outputs).push_back(Output::FindServers(line, project.clone()));
+    }
+}
+
+/// Takes the servers that were found for a line that waits for them, or for a call's refusal.
+pub fn servers_found(state: &mut State, call: CallId, found: Vec<Origin>) {
+    let addresses = addresses_for(state, call.session, found);
+    match state.router.session_mut(call.session) {
+        Some(Session { link, .. }) if link.servers == Servers::Sought(call) => {
+            link.servers = Servers::Found(addresses);
+        }
+        _ => {
+            let (cause, in_doubt) = (Cause::NoOwnTab(Some(addresses)), false);
+            state.tell(Event::Finish(call, Err(Failure { cause, in_doubt })));
+        }
+    }
+}
+
 /// Where the person should open a session's servers, which are `found` on `localhost`. Cookies ignore
 /// the port, so a linked worktree gets a host of its own, unless only `localhost` is allowed.
-pub fn addresses_for(state: &State, id: SessionId, found: Vec<Origin>) -> Vec<Origin> {
+fn addresses_for(state: &State, id: SessionId, found: Vec<Origin>) -> Vec<Origin> {
     let project = state.router.session(id).and_then(|it| it.scope.project());
     let host = project.and_then(Project::own_host);
     let address = |origin: Origin| {

@@ -8,15 +8,16 @@ use tabmux_proto::greeting::{Farewell, Flags, SessionHello};
 use super::checkpoint::Checkpoint;
 use super::{projects, remote, report};
 use crate::adapters::rawgrid::Loan;
-use crate::adapters::{Adapters, NAMED_KINDS, State};
+use crate::adapters::{Adapters, NAMED_KINDS, Peer, State, cellucid, rawgrid};
 use crate::comments::AgentProcess;
 use crate::json::{self, Private};
-use crate::mcp::{Agent, Conversation};
+use crate::mcp::{Action, Agent, Conversation};
 use crate::model::host::{self, Host, Process};
 use crate::model::{Machine, SessionId, Source};
 use crate::output::Output;
 use crate::policy::Scope;
 use crate::router::{Event, Saved};
+use crate::sentences::Briefing;
 use crate::session::{Link, Session};
 
 const MAX_SESSIONS: usize = 4096;
@@ -77,9 +78,16 @@ pub fn open(
         .open_session(&mut state.lend(), id, &hello, &mut scope);
     scope.is_scannable = adapters.rawgrid.is_scannable(&scope);
     let pid = hello.pid;
+    let conversation = Conversation::resume(past.mcp, briefing(state, &scope, &hello.flags));
+    // The last broker's request for them died with it.
+    let lacks_roots = conversation.roots().are_stale;
     let link = Link {
         hello,
-        conversation: Conversation::resume(past.mcp),
+        conversation,
+        actions: lacks_roots
+            .then_some(Action::RootsChanged)
+            .into_iter()
+            .collect(),
         began: past.began,
         made_in: past.made_in,
         agent: past.agent.filter(|_| !id.is_remote()),
@@ -95,6 +103,9 @@ pub fn open(
     state.router.open_session(state.now, session, past.routing);
     adapters.rawgrid.lend_to(&mut state.lend(), id, loan);
     fit_names(state, id);
+    if lacks_roots {
+        state.lend().put_off(Peer::Agent(id));
+    }
     match past.host {
         Some(host) => set_host(state, id, host),
         None => state.outputs.push_back(Output::FindAncestors(id, pid)),
@@ -110,6 +121,19 @@ pub fn fit_names(state: &mut State, id: SessionId) {
         .and_then(|session| session.link.conversation.agent());
     if let Some(longest) = agent.and_then(Agent::longest_name) {
         state.tell(Event::NamesAtMost(id, longest));
+    }
+}
+
+fn briefing(state: &State, scope: &Scope, flags: &Flags) -> Briefing {
+    let is_limited_to = |kind| scope.asks_for(&Source::named(kind)) && scope.includes_kind(kind);
+    Briefing {
+        is_remote: scope.machine.is_some(),
+        only_sites: scope.only.iter().any(|it| matches!(it, Source::Site(_))),
+        only_rawgrid: is_limited_to(rawgrid::KIND),
+        only_cellucid: is_limited_to(cellucid::KIND),
+        hides_comments: state.router.policy().hides_comments,
+        has_fixed_tools: flags.fixed_tools,
+        is_read_only: scope.is_read_only,
     }
 }
 

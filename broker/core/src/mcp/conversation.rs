@@ -10,12 +10,13 @@ use super::content;
 use super::envelope::Envelope;
 use super::line::{Hole, Line};
 use super::list::{Listing, Renderer};
-use super::messages::{Agent, Completed, ToolList};
+use super::messages::{Agent, Completed, Elicited, ToolList};
 use super::revision::Revision;
+use super::roots::Roots;
 use super::rpc::{self, Error, Message};
 use crate::json::{self, Args};
 use crate::router::{Answer, MAX_CALLS};
-use crate::sentences;
+use crate::sentences::{self, Briefing};
 use crate::tool::ToolResult;
 
 /// Agents drop the connection from 10 MiB.
@@ -50,6 +51,20 @@ pub enum Action {
     Introduced,
     /// The agent now listens for list changes, and may have missed one.
     Announce,
+    /// The agent's roots may be other than is known.
+    RootsChanged,
+    /// The folders that are its roots, or `None` if it would not say.
+    Roots(Option<Vec<String>>),
+}
+
+impl Action {
+    /// Whether it must wait while the session's project is being looked up.
+    pub fn needs_project(&self) -> bool {
+        matches!(
+            self,
+            Self::Call { .. } | Self::RootsChanged | Self::Roots(_)
+        )
+    }
 }
 
 /// A line for the agent, if `text` is not empty, and the line of its own that this settles, or 0.
@@ -73,6 +88,8 @@ pub struct Memory {
     pub(super) questions: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) thread: Option<String>,
+    #[serde(skip_serializing_if = "Roots::is_unused")]
+    pub(super) roots: Roots,
 }
 
 impl Memory {
@@ -80,6 +97,7 @@ impl Memory {
     pub fn bounded(mut self) -> Self {
         self.agent = self.agent.map(Agent::labelled);
         self.thread = None;
+        self.roots.folders.clear();
         self.listens.truncate(MAX_LISTENS);
         self.questions.truncate(MAX_CALLS);
         self
@@ -91,6 +109,9 @@ impl Memory {
 pub struct Conversation {
     pub(super) memory: Memory,
     pub(super) memory_changed: bool,
+    pub(super) briefing: Briefing,
+    /// The id of our `roots/list` that is open.
+    pub(super) roots_request: Option<String>,
     /// What the line that is being read has given rise to.
     pub(super) actions: Vec<Action>,
     batches: BTreeMap<Seq, Batch>,
@@ -107,6 +128,8 @@ pub struct Reply {
     pub(super) revision: Revision,
     /// Its agent can show the person a form.
     pub(super) elicits: bool,
+    /// Its agent has roots, and can be asked for them only in the answer to this.
+    pub(super) can_ask_roots: bool,
     pub(super) progress_token: Option<Box<RawValue>>,
     pub(super) progress: Option<f64>,
     /// What the person is being asked, and the id of our elicitation.
@@ -137,9 +160,10 @@ struct Batch {
 }
 
 impl Conversation {
-    pub fn resume(memory: Memory) -> Self {
+    pub fn resume(memory: Memory, briefing: Briefing) -> Self {
         let mut conversation = Self {
             memory,
+            briefing,
             ..Self::default()
         };
         // The calls behind these died with the last broker.
@@ -189,22 +213,27 @@ impl Conversation {
         self.batched_bytes
     }
 
-    /// Glances at a line that is waiting behind others, so that a call which it cancels is never started.
-    pub fn preview(&mut self, seq: Seq, line: &[u8]) {
-        if memchr::memmem::find(line, b"cancelled").is_none() {
-            return;
+    /// Glances at a line that is waiting behind others, so that a call which it cancels is never
+    /// started. If it has the roots, which those others may be waiting for, they are given at once.
+    pub fn preview(&mut self, seq: Seq, line: &[u8]) -> Option<Action> {
+        let has = |word: &str| memchr::memmem::find(line, word.as_bytes()).is_some();
+        if !has("cancelled") && !self.roots_request.as_deref().is_some_and(has) {
+            return None;
         }
-        let Ok(value) = serde_json::from_slice::<&RawValue>(line) else {
-            return;
-        };
+        let (value, mut roots) = (serde_json::from_slice::<&RawValue>(line).ok()?, None);
         for message in json::parse(value).unwrap_or_else(|| vec![value]) {
-            if let Some(Message::Cancel(id)) = Message::parse(message.get()) {
-                self.coming_cancels
-                    .entry(seq)
-                    .or_default()
-                    .push(id.to_owned());
+            match Message::parse(message.get()) {
+                Some(Message::Cancel(id)) => {
+                    let ids = self.coming_cancels.entry(seq).or_default();
+                    ids.push(id.to_owned());
+                }
+                Some(Message::Answer { id, result }) => {
+                    roots = self.take_roots(&id, result).or(roots);
+                }
+                _ => {}
             }
         }
+        roots
     }
 
     /// Whether a line that is waiting cancels this request.
@@ -266,8 +295,12 @@ impl Conversation {
                     > 0;
                 self.actions.push(Action::Cancel(id.to_owned()));
             }
-            Message::Answer { id, answer } => {
-                if self.forget_question(&id) {
+            Message::RootsChanged => self.note_roots_changed(),
+            Message::Answer { id, result } => {
+                if let Some(roots) = self.take_roots(&id, result) {
+                    self.actions.push(roots);
+                } else if self.forget_question(&id) {
+                    let answer = Elicited::answer(result.and_then(json::parse));
                     self.actions.push(Action::Answer(id, answer));
                 }
             }

@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use super::revision::Revision;
 use crate::json::{self, Loose, RawObject};
 use crate::router::Answer;
+use crate::sentences::Briefing;
 use crate::text::label;
 
 const SERVER_INFO: ServerInfo = ServerInfo {
@@ -31,7 +32,7 @@ pub struct Params<'a> {
     pub name: Loose<String>,
     pub arguments: Option<&'a RawValue>,
     pub request_state: Loose<String>,
-    pub input_responses: Loose<Questions<Loose<Elicited>>>,
+    pub input_responses: Loose<InputResponses<'a>>,
     // subscriptions/listen
     pub notifications: Loose<Subscription>,
 }
@@ -71,6 +72,7 @@ pub struct ClientCapabilities<'a> {
     /// The modes in which it can ask the person.
     #[serde(borrow)]
     pub elicitation: Option<RawObject<'a>>,
+    pub roots: Option<&'a RawValue>,
 }
 
 impl ClientCapabilities<'_> {
@@ -124,16 +126,19 @@ impl Elicited {
 }
 
 /// From 2026-07-28 on, a call is answered with questions, and sent again with their answers.
-#[derive(Serialize, Deserialize)]
-pub struct Questions<T> {
-    pub consent: T,
-}
-
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct InputRequired<'a> {
-    pub input_requests: Questions<ToAgent<'a>>,
+    pub input_requests: serde_json::Value,
     pub request_state: &'a str,
+}
+
+/// Those answers, under the names that the questions had.
+#[derive(Deserialize)]
+pub struct InputResponses<'a> {
+    pub consent: Loose<Elicited>,
+    #[serde(borrow)]
+    pub roots: Option<&'a RawValue>,
 }
 
 /// The result of `initialize`, and of `server/discover`.
@@ -144,18 +149,18 @@ pub enum Introduction {
         protocol_version: Revision,
         capabilities: Capabilities,
         server_info: ServerInfo,
-        instructions: &'static str,
+        instructions: String,
     },
     Discovery {
         supported_versions: [Revision; 5],
         capabilities: Capabilities,
-        instructions: &'static str,
+        instructions: String,
     },
 }
 
 impl Introduction {
-    pub fn new(handshake: Option<Revision>) -> Self {
-        let (capabilities, instructions) = (CAPABILITIES, crate::sentences::INSTRUCTIONS);
+    pub fn new(handshake: Option<Revision>, briefing: Briefing) -> Self {
+        let (capabilities, instructions) = (CAPABILITIES, briefing.instructions());
         match handshake {
             Some(protocol_version) => Self::Handshake {
                 protocol_version,
@@ -293,6 +298,8 @@ pub enum ToAgent<'a> {
         message: &'a str,
         requested_schema: &'a RawValue,
     },
+    #[serde(rename = "roots/list")]
+    ListRoots {},
     #[serde(rename = "notifications/cancelled")]
     Cancelled(Cancelled<&'a str>),
 }

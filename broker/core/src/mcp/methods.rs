@@ -8,6 +8,7 @@ use super::messages::{
     Subscription, ToAgent,
 };
 use super::revision::Revision;
+use super::roots;
 use super::rpc::{self, Error};
 use crate::json::{self, Args, RawObject};
 use crate::text::label;
@@ -34,7 +35,11 @@ impl Conversation {
             let revision = self.initialize(params);
             self.conclude(
                 ticket,
-                Some(rpc::result(id, &Introduction::new(Some(revision)), None)),
+                Some(rpc::result(
+                    id,
+                    &Introduction::new(Some(revision), self.briefing),
+                    None,
+                )),
             );
             return Ok(None);
         }
@@ -49,15 +54,17 @@ impl Conversation {
             .progress_token
             .filter(|token| rpc::is_id(token) && !seen)
             .map(RawValue::to_owned);
+        let capabilities: Option<ClientCapabilities> = meta.capabilities.and_then(json::parse);
         let elicits = match revision.has_handshake() {
             true => self.memory.elicits && revision >= Revision::June2025,
-            false => meta
-                .capabilities
-                .and_then(json::parse)
-                .is_some_and(|own: ClientCapabilities| own.elicits()),
+            false => capabilities.as_ref().is_some_and(|own| own.elicits()),
         };
+        // A call that an earlier broker may have run must not be sent again as a new one.
+        let is_first_try = !seen && params.request_state.0.is_none();
+        let has_roots = capabilities.is_some_and(|own| own.roots.is_some());
         let reply = Reply {
             elicits,
+            can_ask_roots: has_roots && is_first_try && !revision.has_handshake(),
             ticket,
             id: id.to_owned(),
             revision,
@@ -69,7 +76,7 @@ impl Conversation {
             "ping" if revision.has_handshake() => rpc::result(id, &RawObject::new(), None),
             "server/discover" => rpc::result(
                 id,
-                &Completed::uncached(Revision::July2026, Introduction::new(None)),
+                &Completed::uncached(Revision::July2026, Introduction::new(None, self.briefing)),
                 None,
             ),
             "subscriptions/listen" if !revision.has_handshake() => {
@@ -88,10 +95,14 @@ impl Conversation {
                     .ok_or_else(|| bad_params("A call needs a tool's name."))?;
                 let args = Args::new(params.arguments)
                     .ok_or_else(|| bad_params("arguments must be an object."))?;
-                let answer =
-                    Elicited::answer(params.input_responses.0.and_then(|given| given.consent.0));
+                let (mut state, given) = (params.request_state.0, params.input_responses.0);
+                if state.take_if(|state| state == roots::STATE).is_some() {
+                    let listed = given.as_ref().and_then(|given| given.roots);
+                    self.actions.push(Action::Roots(roots::folders(listed)));
+                }
+                let answer = Elicited::answer(given.and_then(|given| given.consent.0));
                 return Ok(Some(Action::Call {
-                    retry: params.request_state.0.map(|state| (state, answer)),
+                    retry: state.map(|state| (state, answer)),
                     reply,
                     name,
                     args,
@@ -143,7 +154,9 @@ impl Conversation {
             .0
             .filter(|revision| revision.has_handshake())
             .unwrap_or_default();
-        self.memory.elicits = params.capabilities.0.is_some_and(|own| own.elicits());
+        let capabilities = params.capabilities.0.as_ref();
+        self.memory.elicits = capabilities.is_some_and(|own| own.elicits());
+        self.memory.roots.are_offered = capabilities.is_some_and(|own| own.roots.is_some());
         self.memory.handshake = Some(revision);
         self.memory_changed = true;
         revision

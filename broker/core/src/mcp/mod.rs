@@ -13,6 +13,7 @@ mod methods;
 mod notifications;
 mod questions;
 mod revision;
+mod roots;
 mod rpc;
 mod wanted;
 

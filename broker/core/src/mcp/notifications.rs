@@ -8,6 +8,7 @@ use super::messages::{Listen, ToAgent};
 use super::revision::Revision;
 use super::rpc;
 use crate::router::Note;
+use crate::sentences;
 
 /// Agents that type progress as an integer refuse `1.0`.
 fn number(value: f64) -> Option<Number> {
@@ -67,7 +68,8 @@ impl Conversation {
                 total,
                 message,
             } => self.progress(reply, progress, total, message.as_deref()),
-            Note::Asking(message) => {
+            Note::Asking(question) => {
+                let message = sentences::viewer_asks(&question, reply.is_askable_meanwhile());
                 self.progress(
                     reply,
                     reply.progress.unwrap_or(0.0) + 1.0,

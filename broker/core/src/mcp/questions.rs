@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 
 use super::conversation::{Conversation, Reply};
 use super::line::Line;
-use super::messages::{Cancelled, Completed, InputRequired, Questions, ToAgent};
+use super::messages::{Cancelled, Completed, InputRequired, ToAgent};
 use super::rpc;
 use crate::{json, sentences};
 
@@ -16,6 +16,13 @@ pub enum Asking {
     /// This is to be the call's answer, and the agent will call again.
     ByAnswer(Line),
     Impossible,
+}
+
+impl Reply {
+    /// Whether the person can be asked in the agent while this call goes on.
+    pub(super) fn is_askable_meanwhile(&self) -> bool {
+        self.elicits && self.revision.has_handshake()
+    }
 }
 
 impl Conversation {
@@ -36,7 +43,7 @@ impl Conversation {
             requested_schema: &form,
         };
         let question = InputRequired {
-            input_requests: Questions { consent },
+            input_requests: json!({ "consent": consent }),
             request_state: nonce,
         };
         let result = Completed::unfinished(reply.revision, question);
@@ -49,7 +56,7 @@ impl Conversation {
             .question
             .as_ref()
             .is_some_and(|(asked, _)| *asked == message);
-        if reply.elicits && reply.revision.has_handshake() && !is_open {
+        if reply.is_askable_meanwhile() && !is_open {
             let form = json::raw(&json!({ "type": "object", "properties": {} }));
             self.elicit(reply, message, &form, nonce);
         }

@@ -5,10 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::line::Line;
-use super::messages::{Cancelled, Elicited, ToAgent};
+use super::messages::{Cancelled, ToAgent};
 use super::revision::Revision;
 use crate::json::{self, Loose, RawObject};
-use crate::router::Answer;
 
 const VERSION: &str = "2.0";
 pub const NOT_JSON: i32 = -32700;
@@ -44,12 +43,13 @@ pub enum Message<'a> {
         method: String,
         params: &'a str,
     },
-    /// The one notification that we act on.
     Cancel(&'a RawValue),
-    /// The agent's answer to a question of ours.
+    /// The agent may now be asked for its roots, or has other ones.
+    RootsChanged,
+    /// The agent's answer to a request of ours. An error has no result.
     Answer {
         id: String,
-        answer: Answer,
+        result: Option<&'a RawValue>,
     },
     Ignored,
     Invalid {
@@ -123,10 +123,10 @@ impl<'a> Message<'a> {
         let id = envelope.id.filter(|id| is_id(id));
         let invalid = |reason| Some(Self::Invalid { id, reason });
         if envelope.method.is_none() && envelope.result.or(envelope.error).is_some() {
-            let answer = Elicited::answer(envelope.result.and_then(json::parse));
+            let result = envelope.result;
             return Some(
                 id.and_then(json::parse)
-                    .map_or(Self::Ignored, |id| Self::Answer { id, answer }),
+                    .map_or(Self::Ignored, |id| Self::Answer { id, result }),
             );
         }
         if envelope.jsonrpc.0 != Some(VERSION) {
@@ -144,9 +144,12 @@ impl<'a> Message<'a> {
             (None, Some(_)) => {
                 invalid("An id must be an integer or a string, of at most 1,024 bytes.")
             }
-            (None, None) => match envelope.params.and_then(json::parse) {
-                Some(Cancelled { request_id }) if method == "notifications/cancelled" => {
+            (None, None) => match (&*method, envelope.params.and_then(json::parse)) {
+                ("notifications/cancelled", Some(Cancelled { request_id })) => {
                     Some(Self::Cancel(request_id))
+                }
+                ("notifications/initialized" | "notifications/roots/list_changed", _) => {
+                    Some(Self::RootsChanged)
                 }
                 _ => Some(Self::Ignored),
             },

@@ -233,6 +233,7 @@ impl<L, C: Debug> Router<L, C> {
     /// Whether a call to an unknown tool may be what makes a scanning page claim the session.
     fn may_bring_claim(&self, aim: &Aim<L>) -> bool {
         self.could_be_claimed(aim.session)
+            && !is_page_tool(aim.name)
             && self.why_unknown(aim) == Cause::UnknownTool
             && (self.suggests_scanner(aim)
                 || self.reach(aim.session.id).is_empty()

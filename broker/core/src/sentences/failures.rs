@@ -1,7 +1,8 @@
 //! Why a call failed, and what to do next.
 
-use super::CHECK_FIRST;
+use super::{CHECK_FIRST, addresses};
 use crate::json;
+use crate::model::Origin;
 use crate::offer::EXTENSION_KIND;
 use crate::policy::NoPrivateTab;
 use crate::router::{Cause, Failure, Hindered, Hindrance, Settings};
@@ -11,7 +12,11 @@ use crate::text::label;
 const IF_OPEN: &str = "\nIf they have it open already, it is not connected: they can press Connect my dev servers in the tabmux extension.";
 const LEAVE_IT: &str =
     "Do not try it again or in another way. Tell the person what you wanted to do.";
+const OPEN_IT: &str =
+    "To check your change, call page_open, which opens your own tab and needs no person.";
+
 /// Why a call failed. `clients` is the JSON of what the session can reach now, and `names` its tools.
+/// `can_open` means that it can open a tab of its own.
 pub fn failure<'a>(
     failure: &Failure,
     tool: &str,
@@ -19,6 +24,7 @@ pub fn failure<'a>(
     clients: &str,
     names: impl Iterator<Item = &'a str>,
     hindrances: &[Hindrance],
+    can_open: bool,
 ) -> String {
     let (grace, timeout) = (
         settings.grace.as_secs_f64(),
@@ -39,19 +45,18 @@ pub fn failure<'a>(
         Cause::Forbidden(_) | Cause::Asked => ("a setting of the person's stopped the call, which may have been running".into(), LEAVE_IT),
         Cause::Interrupted => ("the person cancelled the call".into(), LEAVE_IT),
         Cause::UnknownTool => (
-            format!("no connected tab or viewer has a tool named {}", json::text(&label(tool, 128))),
+            format!("no connected tab has a tool named {}", json::text(&label(tool, 128))),
             &*format!(
-                "Call list_client_tools to see what is offered, or client_status to see how the person connects a \
-                 page.{}",
+                "Call list_client_tools to see what is offered, or client_status to see how to get a tab.{}",
                 nearest(tool, names)
             ),
         ),
         Cause::ClientGone if clients == "[]" => (
-            "the tab or viewer that this call is for is not open, and no other is".into(),
-            "Call client_status to see how the person connects one.",
+            "the tab that this call is for is not open, and no other is".into(),
+            "Call client_status to see how to get one.",
         ),
         Cause::ClientGone => {
-            ("the tab or viewer that this call is for is not open to this session, and no other was picked".into(), &*choose)
+            ("the tab that this call is for is not open to this session, and no other was picked".into(), &*choose)
         }
         Cause::Ambiguous => ("several tabs have this tool, and none was picked".into(), &*choose),
         Cause::Forgotten => (
@@ -60,14 +65,7 @@ pub fn failure<'a>(
         ),
         Cause::NoOwnTab(servers) => (
             "no tab of this session's own project is open, and any other would show other code".into(),
-            &*match servers.as_deref() {
-                None => "Start its dev server if it is not running, and ask the person to open it in the browser.".into(),
-                Some([]) => "No server is running in this project. Start its dev server, and ask the person to open it in the browser.".into(),
-                Some(servers) => {
-                    let addresses = Vec::from_iter(servers.iter().map(|origin| format!("{origin}/")));
-                    format!("Ask the person to open its server in the browser, then try again. It is at {}{if_open}", addresses.join(" or "))
-                }
-            },
+            &*get_a_tab(servers.as_deref(), can_open, if_open),
         ),
         Cause::NotOpened => ("this session's own tab is not open".into(), "Call page_open. A tab of the person's needs its id as `client`."),
         Cause::NoPrivateTab(why) => (
@@ -75,26 +73,26 @@ pub fn failure<'a>(
             match why {
                 NoPrivateTab::OtherMachine => "It is on another machine, and the person's computer does not lend it its browser.",
                 NoPrivateTab::Only => "Its --only flag leaves that out.",
-                NoPrivateTab::NoProject => "It works in no project. Ask the person to start it in the project's folder.",
+                NoPrivateTab::NoProject => "That needs a project.",
             },
         ),
         Cause::Rebound => {
             ("while the call waited, this session moved to another project or was claimed by a tab of another app".into(), &*choose)
         }
         Cause::ClientLacksTool => (
-            "the tab or viewer that this call is for does not have this tool now".into(),
+            "the tab that this call is for does not have this tool now".into(),
             "Call list_client_tools with its id as `client` to see what it has.",
         ),
         Cause::Absent(_) | Cause::StayedAway => (
             format!("the tab that has this tool is not connected, and did not come within {grace} s"),
-            "Ask the person to open or reload the page, then try again.",
+            "Ask the person to open or reload that tab, then try again.",
         ),
         Cause::Stalled => (
-            "the calls that the tab or viewer has not read yet are at their limit of 32 MiB, so this one was not sent".into(),
-            "Try again in a moment. If that fails too, ask the person to bring its page to the front.",
+            "the calls that the tab has not read yet are at their limit of 32 MiB, so this one was not sent".into(),
+            "Try again in a moment. If that fails too, ask the person to bring the tab to the front.",
         ),
-        Cause::CutOff => ("the connection to the page was lost, or the page stopped serving this session, during the call".into(), "Try again."),
-        Cause::Unloaded => ("the page reloaded or navigated away during the call".into(), "Try again."),
+        Cause::CutOff => ("the connection to the tab was lost, or the tab stopped serving this session, during the call".into(), "Try again."),
+        Cause::Unloaded => ("the page reloaded or navigated away during the call, or its tab was closed".into(), "Try again."),
         Cause::Overflowed => {
             ("the tab sent a message over the limit of 64 MiB, and was disconnected".into(), "Ask for less at a time.")
         }
@@ -124,8 +122,31 @@ pub fn failure<'a>(
     // The person has the tab before them, and must not be asked to open it.
     let is_open = matches!(first.why, Hindered::AwaitsApproval | Hindered::GivenAway);
     match is_open && next != choose {
+        true if can_open && matches!(failure.cause, Cause::NoOwnTab(_)) => {
+            format!("{what} {}\n{OPEN_IT}", hindrance(first))
+        }
         true => format!("{what} {}", hindrance(first)),
         false => format!("{what} {}\n{next}", hindrance(first)),
+    }
+}
+
+/// What a session does for a tab of its project. `servers` are that project's, if they were looked for.
+fn get_a_tab(servers: Option<&[Origin]>, can_open: bool, if_open: &str) -> String {
+    let ask = match can_open {
+        true => format!("{OPEN_IT} If you need the person's tab, ask them to open"),
+        false => "Ask the person to open".to_owned(),
+    };
+    match servers {
+        None => format!("Start its dev server if it is not running. {ask} it in the browser."),
+        Some([]) => format!(
+            "No server is running in this project. Start its dev server. {ask} it in the browser."
+        ),
+        Some(servers) => {
+            let addresses = addresses(servers).join(" or ");
+            format!(
+                "{ask} its server in the browser, then try again. It is at {addresses}{if_open}"
+            )
+        }
     }
 }
 
@@ -133,7 +154,7 @@ pub fn failure<'a>(
 pub fn hindrance(Hindrance { why, at }: &Hindrance) -> String {
     let why = match *why {
         Hindered::AwaitsApproval => {
-            "This project's page is open and waiting for approval, which only the person may give: tell them to run `tabmux allow \
+            "This project's tab is open and waiting for approval, which only the person may give: tell them to run `tabmux allow \
              --dev-servers`. Never run that yourself."
         }
         Hindered::GivenAway => {

@@ -13,7 +13,7 @@ use crate::model::SessionId;
 use crate::status::OutOfFiles;
 
 /// How often a folder is scanned, and a viewer is asked about its page.
-pub const CHECK_EVERY: Duration = Duration::from_secs(1);
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// An R viewer has one thread, and can be this slow.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -99,10 +99,63 @@ pub enum Timer {
     EndRecovery(PathBuf),
     /// A session's line stops waiting for its viewer's current tools.
     EndRefresh(SessionId),
+    /// It stops waiting for viewers that have only just opened.
+    EndLook(SessionId),
     /// A new viewer is offered even without its tools.
     Introduce(ViewerKey),
     Describe(ViewerKey),
     Poll(ViewerKey, Owner),
+}
+
+/// A check that is repeated, one at a time, and that may be wanted sooner.
+pub struct Checks {
+    done: u64,
+    /// How many must be done before all who wait have an answer from after they asked.
+    wanted: u64,
+    /// `None` while one is under way.
+    next_at: Option<Duration>,
+}
+
+impl Checks {
+    /// The first is under way.
+    pub fn begun() -> Self {
+        Self {
+            done: 0,
+            wanted: 0,
+            next_at: None,
+        }
+    }
+
+    pub fn done(&self) -> u64 {
+        self.done
+    }
+
+    /// Whether the next is due, which then counts as begun. A timer that a sooner check overtook finds it is not.
+    pub fn begin(&mut self, now: Duration) -> bool {
+        self.next_at.take_if(|at| *at <= now).is_some()
+    }
+
+    /// Gives the time of the next.
+    pub fn end(&mut self, now: Duration) -> Duration {
+        self.done += 1;
+        let pause = if self.is_wanted() {
+            Duration::ZERO
+        } else {
+            CHECK_EVERY
+        };
+        *self.next_at.insert(now + pause)
+    }
+
+    /// Makes the next due at once, and gives what [`done`](Self::done) will be after it.
+    pub fn hasten(&mut self, now: Duration) -> u64 {
+        self.next_at = self.next_at.map(|_| now);
+        self.wanted = self.done + if self.next_at.is_some() { 1 } else { 2 };
+        self.wanted
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.done < self.wanted
+    }
 }
 
 /// What is still to be done.

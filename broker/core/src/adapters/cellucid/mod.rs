@@ -7,38 +7,35 @@
 mod connection;
 mod jobs;
 mod record;
+mod status;
 mod viewer;
 mod wire;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::time::Duration;
 
 use tabmux_proto::greeting::{SessionHello, ViewerNews};
 
-use self::jobs::{Agenda, CHECK_EVERY, Purpose, Timer, ViewerKey};
+use self::jobs::{Agenda, Checks, Purpose, Timer, ViewerKey};
 pub use self::jobs::{Done, Fault, Job, Request, Response};
 pub use self::record::{Endpoint, Record, agents_folder};
+use self::status::Exit;
+pub use self::status::STATUS;
 pub use self::viewer::KIND;
 use self::viewer::{State, Viewer, ancestor_alias, app, name_alias, source};
-use self::wire::{Description, Found, Status, shown_name};
 use super::adapter::Adapter;
 use super::context::Context;
-use crate::mcp::builtin;
 use crate::model::{ProviderId, SessionId, Source};
 use crate::policy::Scope;
-use crate::router::{Cause, Failure, Order};
+use crate::router::Order;
 use crate::sentences;
-use crate::tool::{Tool, ToolResult};
 
 /// The most that a `tools/list` waits, with some of the half second to spare.
 const SEARCH_WITHIN: Duration = Duration::from_millis(450);
 /// The most that a line from before a crash waits for viewers, as one may still be asking about its call.
 const RECOVER_WITHIN: Duration = Duration::from_secs(10);
-/// How long a viewer that `--open` started may take before something is thought to be wrong.
-const OPENS_WITHIN: Duration = Duration::from_secs(60);
 
 /// The adapter for Cellucid's viewers.
 #[derive(Default)]
@@ -58,17 +55,18 @@ struct Session {
     /// New under each broker, as a dead broker's poll lives on in the viewer and swallows events.
     connection_id: String,
     /// Why the viewer that its shim opened is not running.
-    exited: Option<String>,
+    exited: Option<Exit>,
     /// The viewer whose tools its next line waits for, and until when.
     refreshing: Option<(ViewerKey, Duration)>,
+    /// How many scans of its folder its next line waits for, and until when.
+    looking: Option<(u64, Duration)>,
 }
 
 /// An agents folder that is being watched.
-#[derive(Default)]
 struct Folder {
     /// Why it is not being read.
     fault: Option<String>,
-    is_scanned: bool,
+    scans: Checks,
     /// It has been watched for so long that no list waits for it.
     is_settled: bool,
     /// For so long that no line does.
@@ -150,7 +148,13 @@ impl Cellucid {
         if let Ok(path) = &folder {
             scope.grants.push(source(path));
             if !self.folders.contains_key(path) {
-                self.folders.insert(path.clone(), Folder::default());
+                let folder = Folder {
+                    fault: None,
+                    scans: Checks::begun(),
+                    is_settled: false,
+                    is_recovered: false,
+                };
+                self.folders.insert(path.clone(), folder);
                 self.agenda.jobs.push_back(Job::Scan(path.clone()));
                 self.agenda.timers.extend([
                     (
@@ -171,6 +175,7 @@ impl Cellucid {
                 connection_id: connection::new_id(cx),
                 exited: None,
                 refreshing: None,
+                looking: None,
             },
         );
     }
@@ -180,7 +185,7 @@ impl Cellucid {
         if let (Some(session), Ok(ViewerNews::Exited(why))) =
             (self.sessions.get_mut(&id), serde_json::from_slice(json))
         {
-            session.exited = Some(why);
+            session.exited = Some(Exit::read(&why));
         }
     }
 
@@ -193,9 +198,43 @@ impl Cellucid {
         let refreshing = self.sessions[&id]
             .refreshing
             .and_then(|(key, _)| self.viewers.get(&key));
+        let has_new_viewer = || self.found(id, State::New).next().is_some();
+        let is_looking = |(scans, _)| {
+            folder.scans.done() < scans
+                || has_new_viewer()
+                || (self.found(id, State::Offered)).any(|viewer| viewer.checks.is_wanted())
+        };
         refreshing.is_some_and(|viewer| viewer.is_listing_for(id))
+            || self.sessions[&id].looking.is_some_and(is_looking)
             || (!folder.is_settled || is_replay && !folder.is_recovered)
-                && (!folder.is_scanned || self.found(id, State::New).next().is_some())
+                && (folder.scans.done() == 0 || has_new_viewer())
+    }
+
+    /// Whether the session's flags ask for a viewer, and it has none with an open page.
+    pub fn lacks_viewer(&self, cx: &Context, id: SessionId) -> bool {
+        is_asked_for(cx, id) && !self.may_be_stale(cx, id)
+    }
+
+    /// Looks at once for viewers and pages that have opened, and [is searching](Self::is_searching) meanwhile.
+    pub fn look_again(&mut self, cx: &Context, id: SessionId) -> Option<()> {
+        let (now, session) = (cx.now.elapsed, self.sessions.get_mut(&id)?);
+        let (path, timers) = (session.folder.as_ref().ok()?, &mut self.agenda.timers);
+        let scans = self.folders.get_mut(path)?.scans.hasten(now);
+        session.looking = Some((scans, now + SEARCH_WITHIN));
+        timers.extend([
+            (now, Timer::Scan(path.clone())),
+            (now + SEARCH_WITHIN, Timer::EndLook(id)),
+        ]);
+        for viewer in self.viewers.values_mut() {
+            if viewer.folder == *path
+                && viewer.state == State::Offered
+                && !viewer.description.connected
+            {
+                viewer.checks.hasten(now);
+                timers.insert((now, Timer::Describe(viewer.key)));
+            }
+        }
+        Some(())
     }
 
     /// Whether the session drives a viewer, whose tools may have changed without its saying so.
@@ -259,78 +298,14 @@ impl Cellucid {
         }
     }
 
-    /// `cellucid_status`, which every session can call.
-    pub fn builtin(&self) -> Rc<Tool> {
-        builtin::status("cellucid_status", sentences::CELLUCID_STATUS)
-    }
-
-    /// Whether that tool is in this session's list.
-    pub fn lists_builtin(&self, cx: &Context, id: SessionId) -> bool {
-        let is_fixed = cx
-            .router()
-            .session(id)
-            .is_some_and(|session| session.link.hello.flags.fixed_tools);
-        is_asked_for(cx, id) || !is_fixed && self.found(id, State::Offered).next().is_some()
-    }
-
-    /// That tool's answer.
-    pub fn run_builtin(&self, cx: &Context, id: SessionId) -> ToolResult {
-        let driven = self.driven(cx, id);
-        let mut found: Vec<_> = self.found(id, State::Offered).collect();
-        found.sort_by_key(|viewer| viewer.record.started);
-        let viewers = found.into_iter().map(
-            |Viewer {
-                 key, description, ..
-             }| {
-                let Description {
-                    viewer,
-                    runtime,
-                    dataset,
-                    url,
-                    ..
-                } = description;
-                Found {
-                    viewer,
-                    runtime,
-                    dataset,
-                    url,
-                    driven: driven.is_some_and(|driven| driven.key == *key),
-                }
-            },
-        );
-        ToolResult::text(&sentences::marked(&Status {
-            agent: shown_name(cx.router().session(id)),
-            connected: driven.is_some_and(|viewer| viewer.description.connected),
-            viewer: driven.map(|viewer| &viewer.description),
-            viewers: viewers.collect(),
-            advice: self.remedy(cx, id),
-        }))
-    }
-
-    /// A better sentence for a failure than the general one.
-    pub fn explain(&self, cx: &Context, id: SessionId, failure: &Failure) -> Option<String> {
-        let remedy = match &failure.cause {
-            Cause::Absent(app) if app.kind() == Some(KIND) => self.remedy(cx, id)?,
-            Cause::UnknownTool if is_asked_for(cx, id) => self.remedy(cx, id)?,
-            _ => return None,
-        };
-        Some(if failure.in_doubt {
-            sentences::in_doubt(&remedy)
-        } else {
-            remedy
-        })
-    }
-
     fn scanned(&mut self, cx: &mut Context, path: PathBuf, records: io::Result<Vec<Record>>) {
         let Some(folder) = self.folders.get_mut(&path) else {
             return;
         };
-        folder.is_scanned = true;
+        let next = folder.scans.end(cx.now.elapsed);
         folder.fault = records.as_ref().err().map(ToString::to_string);
         self.set_records(cx, &path, records.unwrap_or_default());
-        self.agenda
-            .timers
-            .insert((cx.now.elapsed + CHECK_EVERY, Timer::Scan(path)));
+        self.agenda.timers.insert((next, Timer::Scan(path)));
     }
 
     /// Gives a folder one viewer for each of these records.
@@ -374,6 +349,7 @@ impl Cellucid {
                 .any(|session| session.folder.as_ref() == Ok(path))
         };
         match timer {
+            Timer::Scan(ref path) if !self.folders.get_mut(path)?.scans.begin(cx.now.elapsed) => {}
             Timer::Scan(ref path) if is_named(path) => {
                 self.agenda.jobs.push_back(Job::Scan(path.clone()))
             }
@@ -389,8 +365,17 @@ impl Cellucid {
                     .refreshing
                     .take_if(|(_, until)| *until <= cx.now.elapsed);
             }
+            Timer::EndLook(id) => {
+                let looking = &mut self.sessions.get_mut(&id)?.looking;
+                looking.take_if(|(_, until)| *until <= cx.now.elapsed);
+            }
             Timer::Introduce(key) => self.viewers.get_mut(&key)?.introduce(cx),
-            Timer::Describe(key) => self.viewers.get(&key)?.ask_description(&mut self.agenda),
+            Timer::Describe(key) => {
+                let viewer = self.viewers.get_mut(&key)?;
+                if viewer.checks.begin(cx.now.elapsed) {
+                    viewer.ask_description(&mut self.agenda);
+                }
+            }
             Timer::Poll(key, owner) => {
                 self.viewers
                     .get_mut(&key)?
@@ -417,37 +402,6 @@ impl Cellucid {
         self.found(id, State::Offered)
             .find(|viewer| viewer.id == followed.offer.id)
     }
-
-    /// What the person should do, unless the session has a viewer with an open page.
-    fn remedy(&self, cx: &Context, id: SessionId) -> Option<String> {
-        let (session, hello) = (
-            self.sessions.get(&id)?,
-            &cx.router().session(id)?.link.hello,
-        );
-        if let Some(viewer) = self.driven(cx, id) {
-            return (!viewer.description.connected).then(|| viewer.no_page());
-        }
-        let path = match &session.folder {
-            Ok(path) => path,
-            Err(sentence) => return Some((*sentence).to_owned()),
-        };
-        let is_overdue = cx.now.wall > Duration::from_millis(hello.started_at) + OPENS_WITHIN;
-        Some(
-            match (
-                &session.exited,
-                &self.folders.get(path)?.fault,
-                &hello.flags.open,
-                &hello.flags.viewer,
-            ) {
-                (Some(reason), ..) => sentences::viewer_exited(reason),
-                (_, Some(reason), ..) => sentences::unsafe_folder(path, reason),
-                (.., Some(_), _) if is_overdue => sentences::VIEWER_UNPUBLISHED.to_owned(),
-                (.., Some(_), _) => sentences::VIEWER_OPENING.to_owned(),
-                (.., Some(name)) => sentences::no_such_viewer(name),
-                _ => sentences::NO_VIEWER.to_owned(),
-            },
-        )
-    }
 }
 
 impl Adapter for Cellucid {
@@ -456,11 +410,14 @@ impl Adapter for Cellucid {
     }
 
     fn advice(&self, cx: &Context, id: SessionId) -> Option<String> {
-        if cx.router().session(id)?.scope.includes_kind(KIND) {
-            self.remedy(cx, id)
-        } else {
-            None
-        }
+        let is_concerned = cx
+            .router()
+            .session(id)?
+            .scope
+            .asks_for(&Source::named(KIND))
+            || self.driven(cx, id).is_some();
+        self.remedy(cx, id, sentences::marked)
+            .filter(|_| is_concerned)
     }
 
     fn deadline(&self) -> Option<Duration> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::connection::{self, Command, Connection};
-use super::jobs::{self, Agenda, CHECK_EVERY, Fault, Owner, Purpose, Response, Timer, ViewerKey};
+use super::jobs::{self, Agenda, Checks, Fault, Owner, Purpose, Response, Timer, ViewerKey};
 use super::record::Record;
 use super::wire::{Dataset, Described, Description, Events, FromViewer, Refusal};
 use crate::adapters::context::Context;
@@ -15,7 +15,7 @@ use crate::json::{self, Loose, Private};
 use crate::model::{App, ProviderId, SessionId, Source};
 use crate::offer::{Offer, Traits};
 use crate::router::{Event, Leaving, Note, Report};
-use crate::sentences;
+use crate::sentences::{self, Quote};
 use crate::tool::{self, Problem, ToolResult, Tools};
 
 /// What `--only` and `status` call viewers.
@@ -50,6 +50,8 @@ pub struct Viewer {
     pub description: Description,
     /// Until it has answered once, the description is the record's, which says nothing of a page.
     has_answered: bool,
+    /// Its asking whether its page is open.
+    pub checks: Checks,
     ancestors: Vec<u32>,
     /// The list for the broker's own connection, which sessions get until they have theirs.
     tools: (Tools, Vec<Problem>),
@@ -99,6 +101,7 @@ impl Viewer {
             record,
             state: State::New,
             has_answered: false,
+            checks: Checks::begun(),
             ancestors: Vec::new(),
             tools: Default::default(),
         }
@@ -138,12 +141,16 @@ impl Viewer {
     }
 
     /// What the agent is told while no page is known to be open.
-    pub fn no_page(&self) -> String {
+    pub fn no_page(&self, quote: Quote) -> String {
         if !self.has_answered {
             return sentences::VIEWER_BUSY.to_owned();
         }
         let Dataset { id, name } = self.description.dataset.clone().unwrap_or_default();
-        sentences::no_page(name.or(id).as_deref(), self.description.url.as_deref())
+        sentences::no_page(
+            name.or(id).as_deref(),
+            self.description.url.as_deref(),
+            quote,
+        )
     }
 
     /// A session's connection, which gets this id if it is new.
@@ -252,9 +259,8 @@ impl Viewer {
         let is_open = |owner: &Owner| owner.is_none_or(|id| cx.router().session(id).is_some());
         self.connections
             .retain(|owner, connection| is_open(owner) || !connection.is_idle());
-        agenda
-            .timers
-            .insert((cx.now.elapsed + CHECK_EVERY, Timer::Describe(self.key)));
+        let next = self.checks.end(cx.now.elapsed);
+        agenda.timers.insert((next, Timer::Describe(self.key)));
     }
 
     /// Takes the answer to a command.
@@ -289,7 +295,7 @@ impl Viewer {
                     },
                 );
                 let why = if answer.is_ok() {
-                    &self.no_page()
+                    &self.no_page(sentences::marked)
                 } else {
                     sentences::VIEWER_GONE
                 };
@@ -383,10 +389,7 @@ impl Viewer {
             FromViewer::AgentAsking {
                 request_id,
                 message,
-            } => note(
-                &request_id,
-                Note::Asking(sentences::viewer_asks(&redact(message))),
-            ),
+            } => note(&request_id, Note::Asking(redact(message))),
             FromViewer::AgentAnswered { request_id } => note(&request_id, Note::Answered),
             FromViewer::AgentResult { request_id, result } => {
                 if let Some(call) = connection.call_of(&request_id) {

@@ -17,13 +17,15 @@ use super::adapter::{Adapter, Listener, Verdict};
 use super::context::Context;
 use super::request::{PageRequest, Purpose};
 use crate::json;
-use crate::model::{Now, SessionId};
+use crate::model::{Now, SessionId, Source};
 use crate::policy::Scope;
 use crate::router::{Event, Sign, is_worth_saving};
 use crate::sentences;
 
 /// What `--only` calls these tabs, and the policy's group for `rawgrid_origins`.
 pub const KIND: &str = "rawgrid";
+/// A page that has missed two scans is no longer looking.
+const SCANS_WITHIN: Duration = Duration::from_secs(10);
 
 /// The adapter for rawgrid's pages.
 pub struct Rawgrid {
@@ -31,6 +33,8 @@ pub struct Rawgrid {
     shared: Rc<RefCell<Shared>>,
     /// When the leases of sessions that are not back are next checked.
     check_at: Option<Duration>,
+    /// When a page last scanned for sessions.
+    scanned_at: Option<Duration>,
 }
 
 /// What the adapter shares with its tabs.
@@ -57,6 +61,7 @@ impl Rawgrid {
         Self {
             numbers,
             check_at: (!leases.is_empty()).then_some(Duration::ZERO),
+            scanned_at: None,
             shared: Rc::new(RefCell::new(Shared {
                 ports,
                 quiet_until: if leases.is_empty() {
@@ -206,8 +211,14 @@ impl Adapter for Rawgrid {
 
     fn advice(&self, cx: &Context, id: SessionId) -> Option<String> {
         let session = cx.router().session(id)?;
-        let why_not = self.why_no_port(id, &session.scope);
-        let advice = why_not.or(self.loan(id).port.map(|_| sentences::CONNECT_RAWGRID));
+        let is_wanted = session.scope.asks_for(&Source::named(KIND))
+            || (self.scanned_at).is_some_and(|at| cx.now.elapsed < at + SCANS_WITHIN);
+        let advice = match self.loan(id).port {
+            Some(_) => is_wanted.then_some(sentences::CONNECT_RAWGRID),
+            // While tabs hold every port, a further one has nothing to scan.
+            None => (self.why_no_port(id, &session.scope))
+                .filter(|_| is_wanted || !self.shared.borrow().leases.is_empty()),
+        };
         advice.map(str::to_owned)
     }
 
@@ -260,6 +271,7 @@ impl Listener for Rawgrid {
             Purpose::Socket(..) if takes_sockets => return Verdict::Socket(Box::new(tab), None),
             Purpose::Socket(..) => return Verdict::NotNow,
             Purpose::Hello => {
+                self.scanned_at = Some(cx.now.elapsed);
                 self.shared
                     .borrow_mut()
                     .ports
