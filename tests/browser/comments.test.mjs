@@ -105,6 +105,20 @@ test("a comment waits for a session, returns when that ends unanswered, and goes
   assert.match(await second.call("page_comments", {}), /For the one that works here/);
 });
 
+test("what waits for a broker is shown only in its own comment's thread", async (t) => {
+  const world = await openShop(t);
+  const { page } = await world.shop("one");
+  const box = await pointAt(page, SAVE);
+  await world.tabmux("stop");
+  await standing(box, "is not running");
+  await page.keyboard.type("About Save\n");
+  await box.locator("#thread li", { hasText: "About Save" }).waitFor();
+  await page.keyboard.press("Escape");
+  await pointAt(page, "text=Delete");
+  await box.locator("#element", { hasText: "Delete" }).waitFor();
+  assert.equal(await box.textContent("#thread"), "");
+});
+
 test("pointing works by keyboard, on selected text and over a modal dialog", async (t) => {
   const world = await openShop(t);
   const tree = await world.shop("one");

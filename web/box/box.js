@@ -23,7 +23,7 @@ export function startBox(connect) {
   let [site, isConnected, picked] = ["", false, ""];
   /** @type {(text: string) => void} */
   let send = () => {};
-  /** What is not yet confirmed as stored, by its key. A new broker is sent it again. @type {Map<string, {text: string, words?: string}>} */
+  /** What is not yet confirmed as stored, by its key. A new broker is sent it again. @type {Map<string, {text: string, words?: string, commentId?: unknown}>} */
   const outbox = new Map();
 
   const tellPage = (/** @type {FromBox} */ message) => site && parent.postMessage(message, site);
@@ -34,7 +34,7 @@ export function startBox(connect) {
   function ask(message) {
     const key = randomId();
     const text = JSON.stringify({ ...message, key });
-    outbox.set(key, { text, words: message.text });
+    outbox.set(key, { text, words: message.text, commentId: message.id });
     if (isConnected) send(text);
     return key;
   }
@@ -60,7 +60,10 @@ export function startBox(connect) {
     const comment = shownComment();
     const place = comment?.place ?? shown.place;
     const stored = new Set(comment?.messages.map(({ key }) => key));
-    const unsent = [...outbox].filter(([key, { words }]) => words && !stored.has(key));
+    const unsent = [...outbox].filter(([key, { words, commentId }]) => {
+      const isInThread = key === shown.key || (comment && commentId === comment.id);
+      return words && isInThread && !stored.has(key);
+    });
     const messages = [
       ...(comment?.messages ?? []),
       ...unsent.map(([, { words }]) => ({ isReply: false, text: words })),
