@@ -39,7 +39,6 @@ export const SERVE_ALL = { claim: null, shared: true };
 
 /** @template {Pick<Identity, "tab" | "instance" | "after" | "choice" | "choose" | "renew">} [Named=Identity] */
 export class Connection {
-  watches = false;
   #holder;
   #port;
   #link;
@@ -47,6 +46,7 @@ export class Connection {
   /** @type {State} */
   #state = { status: "connecting", message: MESSAGES.connecting, client: null, claim: null };
   #isUp = false;
+  #watches = false;
   #awaitsSession = false;
   /** The id of the latest `register`. An answer to an earlier one is out of date. */
   #latest = "";
@@ -90,7 +90,7 @@ export class Connection {
     });
   }
 
-  get servesAll() {
+  get #servesAll() {
     const { claim, shared } = this.identity.choice;
     return !claim && (shared ?? this.#holder.shared);
   }
@@ -179,7 +179,7 @@ export class Connection {
   }
 
   watch() {
-    this.watches = true;
+    this.#watches = true;
     this.#send({ type: "watch" });
   }
 
@@ -232,14 +232,14 @@ export class Connection {
     const { claim } = choice;
     const id = (this.#latest = this.#claiming?.id ?? randomId());
     this.#awaitsSession = false;
-    if (!claim && !this.servesAll) {
+    if (!claim && !this.#servesAll) {
       this.#described = "";
       this.#send({ type: "unregister" });
       this.#setState("standby");
       return;
     }
     // Its session may connect to a new broker after it does.
-    if (claim && !this.watches) this.watch();
+    if (claim && !this.#watches) this.watch();
     const client = this.#holder.describe();
     this.#described = JSON.stringify(client);
     const tools = this.#definitions();
@@ -285,7 +285,7 @@ export class Connection {
     switch (message.type) {
       case "hello":
         this.#isUp = true;
-        if (this.watches) this.watch();
+        if (this.#watches) this.watch();
         this.#sendRegister();
         break;
       case "registered":
