@@ -13,6 +13,8 @@ const HAS = {
   "/bin/sh": !IS_WINDOWS,
   ps: !IS_WINDOWS,
   "/proc": process.platform === "linux",
+  // Elsewhere a link opens in the default browser, whatever this variable says.
+  $BROWSER: process.platform === "linux",
 };
 
 /**

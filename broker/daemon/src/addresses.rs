@@ -1,7 +1,9 @@
 //! The addresses of a project's servers.
 
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
+use tabmux_core::model::evidence::{LOOPBACK, address_past_service};
 use tabmux_core::model::{Origin, Project};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -12,6 +14,8 @@ use crate::servers;
 
 /// A TLS server hangs up on plain text at once, where a dev server may first compile its page.
 const REJECTS_WITHIN: Duration = Duration::from_millis(150);
+/// A look at the ports is costly on macOS, and a page opens many connections at once.
+const KEPT_LOOK: Duration = Duration::from_secs(1);
 
 /// Each on `localhost`, with the scheme that it speaks.
 pub async fn of(project: &Project) -> Vec<Origin> {
@@ -22,9 +26,34 @@ pub async fn of(project: &Project) -> Vec<Origin> {
     all
 }
 
+/// Connects to a port of `localhost`, and to its dev server if a service such as AirPlay has the port too.
+pub async fn connect(port: u16) -> Option<TcpStream> {
+    connect_to(chosen_address(port).await, port).await
+}
+
+async fn chosen_address(port: u16) -> Option<IpAddr> {
+    let now = Instant::now();
+    let since = now.checked_sub(KEPT_LOOK).unwrap_or(now);
+    blocking(move || address_past_service(&servers::on_port(port, since))).await
+}
+
+async fn connect_to(address: Option<IpAddr>, port: u16) -> Option<TcpStream> {
+    if let Some(address) = address {
+        return TcpStream::connect((address, port)).await.ok();
+    }
+    // Both at once, as Windows takes seconds to refuse one.
+    let [one, other] = LOOPBACK.map(|address| TcpStream::connect((address, port)));
+    tokio::select! {
+        Ok(server) = one => Some(server),
+        Ok(server) = other => Some(server),
+        else => None,
+    }
+}
+
 async fn scheme_on(port: u16) -> &'static str {
+    let address = chosen_address(port).await;
     let rejects_plain_text = async {
-        let mut stream = TcpStream::connect(("localhost", port)).await.ok()?;
+        let mut stream = connect_to(address, port).await?;
         let request = format!(
             "HEAD /favicon.ico HTTP/1.1\r\nHost: localhost:{port}\r\nConnection: close\r\n\r\n"
         );
