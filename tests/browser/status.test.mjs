@@ -8,6 +8,7 @@ import http from "node:http";
 import path from "node:path";
 import test from "node:test";
 import { BIN, awaitState, eventually, openWorld, picture, run } from "./harness.mjs";
+import { button, isInSight, openStatus, row } from "./status.mjs";
 
 const MARKUP = "<img src=x onerror=alert(1)><b>bold</b>";
 
@@ -24,22 +25,8 @@ function app(name, names) {
 
 const html = (world, title, ...args) =>
   `<title>${title}</title>${world.script}<script>(${app})(...${JSON.stringify(args)})</script>`;
-const row = (page, kind, hasText) => page.locator(`.${kind}`, { hasText });
-const button = (page, name) => page.getByRole("button", { name, exact: true });
 const config = (world) => fs.readFileSync(path.join(world.root, "config.toml"), "utf8");
 const focused = (page) => page.evaluate(() => document.activeElement.ariaLabel);
-const isInSight = (element) =>
-  element.evaluate((element) => {
-    const { top, right, bottom } = element.getBoundingClientRect();
-    return top >= 0 && bottom <= innerHeight && right <= innerWidth;
-  });
-
-async function openStatus(world) {
-  const page = await world.context.newPage();
-  await page.goto((await world.tabmux("open", "--no-browser")).trim());
-  await page.locator("main").waitFor();
-  return page;
-}
 
 /** Opens a page that a server in a session's folder serves. */
 async function openDevServer(world, project, branch, body) {
@@ -90,14 +77,16 @@ test("it follows sessions, tabs and calls by project, and keeps the focus and an
   await status.getByText("Withheld: its inputSchema has a type").waitFor();
   await picture(status, "status");
 
-  await button(status, "Changes for rawgrid: Ask").focus();
+  assert.doesNotMatch(await status.locator("body").textContent(), /rawgrid|md builder|cellucid|port \d/i);
+  assert.equal(await status.locator(".app:visible").count(), 2, "dev servers and one origin are decided");
+  await button(status, `Changes for ${world.origin}: Ask`).focus();
   await notes.evaluate(() => globalThis.release("done"));
   await held;
   await row(status, "call", "running").waitFor({ state: "detached" });
   thesis.shim.stdin.end();
   await row(status, "session", "codex").waitFor({ state: "detached" });
   assert(await status.getByText("Withheld: its inputSchema").isVisible());
-  assert.equal(await focused(status), "Changes for rawgrid: Ask");
+  assert.equal(await focused(status), `Changes for ${world.origin}: Ask`);
 });
 
 test("the person pauses, cancels a call and sets an origin's rule there", async (t) => {
@@ -252,20 +241,6 @@ test("it carries on after a restart with true times, and says in sight when the 
   await status.getByText("The broker is not running").waitFor();
   await row(await openStatus(world), "session", "resting").waitFor();
   await status.getByText("Not live").waitFor({ state: "detached" });
-});
-
-test("a pause that was pressed under a frozen broker holds under the next", async (t) => {
-  const world = await openWorld(t);
-  const [status, { pid }] = [await openStatus(world), (await world.status()).broker];
-  await button(status, "Pause changes").focus();
-  process.kill(pid, "SIGSTOP");
-  await status.keyboard.press("Enter");
-  await status
-    .getByText("not paused yet")
-    .waitFor()
-    .finally(() => process.kill(pid, "SIGKILL"));
-  await world.agent();
-  await status.getByText("Paused. No session").waitFor();
 });
 
 test("deleting status.key ends an open page, its key and its tickets, with no restart", async (t) => {

@@ -3,7 +3,10 @@
 /** @import { Mark } from "../script/recording/tools.js" */
 import { MAX_CONTENT_BYTES, byteLength, countFitting, fenced } from "../script/inspect/text.js";
 import { headingLines, outlineLines } from "../script/reading/outline.js";
+import { referencedElement } from "../script/reading/references.js";
 import { findTarget } from "../script/reading/targets.js";
+import { Reading } from "../script/reading/tree.js";
+import { Reading } from "../script/reading/tree.js";
 import { isVisible, squeeze } from "../script/reading/visible.js";
 import { markNow, problemsSince } from "../script/recording/tools.js";
 import { changedLines } from "./lines.js";
@@ -19,8 +22,13 @@ let start;
 /** Every click moves the focus, which is not reported as a change. @param {string} line */
 const withoutFocus = (line) => line.replace(/ focused(?=[^[\]"]*@\w+\])/, "");
 
-export function begin() {
+/** Gives the name of each target that is a reference, which would tell the person nothing. @param {(string | null)[]} targets */
+export function begin(targets) {
   start = { lines: [...headingLines(), ...outlineLines()], mark: markNow() };
+  return targets.map((target) => {
+    const element = target && referencedElement(target.trim());
+    return (element && new Reading().identify(element).name) || null;
+  });
 }
 
 export function forgetStart() {

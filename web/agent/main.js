@@ -8,6 +8,7 @@ import { fieldOf, focusOn, isFileInput, prepareToFill, selectNatively } from "./
 import { areaOf, dropPoint, endClick, guardClicks, pointAt, pointAtOption, prepareToScroll } from "./pointing.js";
 import { settle, watchActivity } from "./settling.js";
 import { readStorage, restoreStorage } from "./storage.js";
+import { beginTakeover, endTakeover } from "./takeover.js";
 
 /** @param {string} id @param {unknown} value A function is called, as other browser tools take one. */
 const describeValue = (id, value) =>
@@ -23,21 +24,32 @@ if (window === window.top) {
   watchActivity();
   guardClicks();
   const functions = {
-    ...{
-      areaOf,
-      awaitAppChange,
-      begin,
-      cancelTool,
-      check,
-      describeApp,
-      describeValue,
-      dropPoint,
-      endClick,
-      fieldOf,
-      focusOn,
-    },
-    ...{ forgetStart, isFileInput, pointAt, pointAtOption, prepareToFill, prepareToScroll, readStorage },
-    ...{ report, restoreStorage, runTool, selectNatively, settle, waitFor },
+    areaOf,
+    awaitAppChange,
+    begin,
+    beginTakeover,
+    cancelTool,
+    check,
+    describeApp,
+    describeValue,
+    dropPoint,
+    endClick,
+    endTakeover,
+    fieldOf,
+    focusOn,
+    forgetStart,
+    isFileInput,
+    pointAt,
+    pointAtOption,
+    prepareToFill,
+    prepareToScroll,
+    readStorage,
+    report,
+    restoreStorage,
+    runTool,
+    selectNatively,
+    settle,
+    waitFor,
   };
   Object.defineProperty(window, Symbol.for("tabmux.agent"), { value: Object.freeze(functions) });
 }

@@ -1,8 +1,9 @@
 // Which sites may connect, and what agents may change in each.
 
-/** @import { Action, App, Filter, Rule, Snapshot, Status } from "./types.js" */
+/** @import { Filter } from "./filter.js" */
+/** @import { Action, App, Rule, Snapshot, Status } from "./types.js" */
 import { element } from "../dom.js";
-import { button, choice, code, having, heading, line } from "../parts.js";
+import { button, choice, code, count, having, heading, line } from "../parts.js";
 
 /** @type {Record<Action, string>} */
 const ACTIONS = { allow: "Allow", ask: "Ask", deny: "Deny" };
@@ -16,21 +17,25 @@ const decide = (origin, verdict) => ({ edit: { origin: [origin, verdict] } });
 /** @param {"allow" | "deny"} verdict */
 const decideDevServers = (verdict) => ({ edit: { devServers: verdict } });
 
-/** @param {App} app */
-function describe({ app, isOrigin, isAllowed, isDenied, isRawgrids, isFlagged, inExtension }) {
+/** @param {App} app @param {Status} status */
+function describe({ app, isOrigin, isAllowed, isDenied, isRawgrids, isFlagged, inExtension }, { providers }) {
   if (!isOrigin) return NAMED_APPS[app];
   if (isDenied) return isRawgrids ? "Denied, and so md builder can't connect from here either" : "Denied";
   if (isAllowed) return "Allowed for every session";
   const ways = [
+    providers.some(({ origin, project }) => origin === app && project) && "as its project's server",
     inExtension && "through the extension",
-    isRawgrids && "for md builder",
+    isRawgrids && providers.some(({ kind }) => kind === "rawgrid") && "for md builder",
     isFlagged && "for the sessions whose flags name it",
   ].filter(Boolean);
   return ways.length > 0 ? `Let in only ${ways.join(" and ")}` : "Not allowed by name";
 }
 
-/** @param {App} app @param {string | false} override What holds for now, whatever the rules. */
-function appRow(app, override) {
+/** @param {App} app @param {Snapshot} snapshot */
+function appRow(app, { status, overview }) {
+  const override = overview.refusesChanges
+    ? "changes are refused until the config is mended"
+    : status.paused && "changes are paused";
   const { app: name, isOrigin, isAllowed, isDenied, rule, changes, hasExceptions, inExtension } = app;
   const access = choice("Access", name, [
     ["Default", !isAllowed && !isDenied, decide(name, null)],
@@ -58,8 +63,7 @@ function appRow(app, override) {
   const row = element(
     "li",
     "app",
-    element("p", "", element("strong", "", name)),
-    line(describe(app), effect),
+    element("div", "", element("strong", "", name), line(describe(app, status), effect)),
     element("div", "choices", isOrigin && access, rules),
   );
   return having(row, { "data-key": name });
@@ -71,12 +75,15 @@ function devServersRow(isOn) {
     ["Default", !isOn, decideDevServers("deny")],
     ["Allow", isOn, decideDevServers("allow")],
   ]);
-  const state = line(isOn ? "Allowed, each for its own project's sessions" : "Each needs approval by its origin");
+  const state = line(
+    isOn
+      ? "Your own tabs of them connect, each to its own project's sessions"
+      : "Your own tabs of each connect only once you allow its origin",
+  );
   const row = element(
     "li",
     "app",
-    element("p", "", element("strong", "", "Your dev servers")),
-    state,
+    element("div", "", element("strong", "", "Your dev servers"), state),
     element("div", "choices", access),
   );
   return having(row, { "data-key": "dev servers" });
@@ -86,32 +93,36 @@ function devServersRow(isOn) {
 const ruleRow = ({ app, tool, action }) =>
   element("li", "", `${ACTIONS[action]}: `, tool ? code(tool) : "every change", ` in ${app ?? "any app"}`);
 
-/** @param {Snapshot} snapshot @param {Filter} isWanted */
-export function appsSection({ status, overview }, isWanted) {
-  const { apps, rules, allowsDevServers } = overview;
-  // What is there by default comes last. No choice here changes that order.
-  const rank = (/** @type {App} */ { isOrigin, isRawgrids }) => (isOrigin ? Number(isRawgrids) * 2 : 1);
-  const sorted = apps.toSorted((a, b) => rank(a) - rank(b));
-  const override = overview.refusesChanges
-    ? "changes are refused until the config is mended"
-    : status.paused && "changes are paused";
-  const row = (/** @type {App} */ app) => appRow(app, override);
-  const rows = [
-    ...sorted.filter((app) => rank(app) === 0).map(row),
-    devServersRow(allowsDevServers),
-    ...sorted.filter((app) => rank(app) > 0).map(row),
-  ].filter(isWanted);
-  const all = element(
-    "details",
-    "",
-    element("summary", "", "All rules, of which the first that matches decides"),
-    element("ol", "rules", ...rules.map(ruleRow)),
-  );
-  return [
-    heading("Permissions"),
-    rows.length > 0 ? element("ul", "rows", ...rows) : element("p", "empty", "Nothing here matches the filter."),
-    rules.length > 0 && all,
+/** @param {App} app */
+const isDecided = ({ isAllowed, isDenied, rule, inExtension }) => isAllowed || isDenied || !!rule || !!inExtension;
+
+/** What the person has decided, and in a fold whatever else is open. @param {Snapshot} snapshot @param {Filter} filter */
+export function appsSection(snapshot, filter) {
+  const { apps, rules, allowsDevServers } = snapshot.overview;
+  const isInUse = (/** @type {App} */ { app, isFlagged }) =>
+    isFlagged || snapshot.status.providers.some(({ kind, origin }) => [kind, origin].includes(app));
+  /** @param {boolean} wantsDecided */
+  const rowsOf = (wantsDecided) => {
+    const its = apps.filter((app) => (wantsDecided ? isDecided(app) : !isDecided(app) && isInUse(app)));
+    const devServers = allowsDevServers === wantsDecided ? [devServersRow(allowsDevServers)] : [];
+    return [...devServers, ...its.map((app) => appRow(app, snapshot))].filter((row) => filter.matches(row));
+  };
+  /** @param {string} key @param {string} summary @param {HTMLElement} list */
+  const fold = (key, summary, list) =>
+    list.hasChildNodes() && having(element("details", "", element("summary", "", summary), list), { "data-key": key });
+  const [decided, others] = [rowsOf(true), rowsOf(false)];
+  const ruleRows = rules.map((rule, at) => having(ruleRow(rule), { value: String(at + 1) }));
+  const parts = [
+    decided.length > 0 && element("ul", "rows", ...decided),
+    fold("defaults", `${others.length} more with the default settings`, element("ul", "rows", ...others)),
+    fold(
+      "rules",
+      `${count(rules.length, "rule")}, of which the first that matches decides`,
+      element("ol", "rules", ...ruleRows.filter((row) => filter.matches(row))),
+    ),
   ];
+  const isUnset = decided.length + rules.length === 0 && !filter.isOn;
+  return parts.some(Boolean) ? [heading("Permissions", isUnset ? "none set" : ""), ...parts] : [];
 }
 
 /** @param {Status} status @param {App[]} apps */

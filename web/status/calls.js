@@ -1,14 +1,16 @@
 // The calls under way, and those that have ended.
 
-/** @import { Call, Filter, Snapshot } from "./types.js" */
+/** @import { Filter } from "./filter.js" */
+/** @import { Call, Snapshot } from "./types.js" */
 import { element, projectOf } from "../dom.js";
 import { verdictOf } from "../outcomes.js";
 import { badge, button, code, count, having, heading, line } from "../parts.js";
 import { linkToSession, linkToTab } from "./anchors.js";
+import { agentOf } from "./sessions.js";
 
 /** As many as the broker keeps. */
 export const KEPT = 1000;
-const SHOWN_AT_FIRST = 100;
+const SHOWN_AT_FIRST = 12;
 const WHEN = new Intl.DateTimeFormat(undefined, {
   month: "short",
   day: "numeric",
@@ -25,7 +27,7 @@ function duration(ms) {
 
 /** @param {Call} call @param {Snapshot} snapshot @param {string} [id] That of a call under way. */
 function callRow(call, { status }, id) {
-  const { number, at, session, cwd, machine, provider, app, tool, durationMs, beganEarlier } = call;
+  const { number, at, session, cwd, project, machine, provider, app, tool, durationMs, beganEarlier } = call;
   const { words, tone, why } = verdictOf(call);
   const [caller, tab] = [
     status.sessions.find(({ id }) => id === session),
@@ -34,21 +36,22 @@ function callRow(call, { status }, id) {
   const row = element(
     "li",
     "call",
-    element("p", "", element("strong", "", code(tool)), " ", badge(words, tone)),
-    id && button("Cancel", `Cancel ${tool}`, { cancel: id }),
-    why && element("p", "why", why),
+    element(
+      "p",
+      "",
+      element("strong", "", code(tool)),
+      " ",
+      badge(words, tone),
+      " ",
+      id && button("Cancel", `Cancel ${tool}`, { cancel: id }),
+    ),
     line(
-      element(
-        "span",
-        "",
-        projectOf(caller?.project?.path ?? cwd),
-        machine && ` on ${machine}`,
-        " ",
-        caller ? linkToSession(session) : code(session),
-      ),
+      `${projectOf(project?.path ?? cwd)}${project?.branch ? ` (${project.branch})` : ""}${machine ? ` on ${machine}` : ""}`,
+      element("span", "", caller && `${agentOf(caller)} `, caller ? linkToSession(session) : code(session)),
       tab ? linkToTab(tab) : provider && element("span", "", app, " ", code(provider)),
     ),
     beganEarlier ? line("began before the broker was replaced") : line(WHEN.format(new Date(at)), duration(durationMs)),
+    why && element("p", "why", why),
   );
   return having(row, { "data-key": id ?? String(number) });
 }
@@ -56,32 +59,30 @@ function callRow(call, { status }, id) {
 /**
  * @param {Snapshot} snapshot
  * @param {Call[]} ended The latest first.
- * @param {Filter} isWanted
+ * @param {Filter} filter
  * @param {boolean} showsAll
  */
-export function callsSection(snapshot, ended, isWanted, showsAll) {
+export function callsSection(snapshot, ended, filter, showsAll) {
   const { running, runningCount } = snapshot.overview;
   // The oldest first, so that a new one moves no button.
   const underWay = running
     .toSorted(([, a], [, b]) => a.at.localeCompare(b.at))
     .map(([id, call]) => callRow(call, snapshot, id));
-  const rows = underWay.filter(isWanted);
+  const rows = underWay.filter((row) => filter.matches(row));
   const room = showsAll ? Infinity : rows.length + SHOWN_AT_FIRST;
   for (const call of ended) {
     const row = callRow(call, snapshot);
-    if (isWanted(row) && rows.push(row) > room) break;
+    if (filter.matches(row) && rows.push(row) > room) break;
   }
+  if (rows.length === 0) return [];
   const past = ended.length < KEPT ? `${ended.length} ended` : `the last ${count(KEPT, "call")} that ended`;
   const more =
     rows.length > room &&
     having(element("li", "", having(element("button", "", "Show earlier calls"), { id: "earlier" })), {
       "data-key": "earlier",
     });
-  const list = element("ul", "rows", ...rows.slice(0, room), more);
   return [
     heading("Calls", `${runningCount.toLocaleString("en")} under way · ${past}`),
-    rows.length === 0
-      ? element("p", "empty", ended.length + runningCount > 0 ? "No call matches the filter." : "None yet.")
-      : having(element("div", "scroll", list), { tabindex: "0", role: "group", "aria-label": "Calls" }),
+    element("ul", "rows", ...rows.slice(0, room), more),
   ];
 }

@@ -15,6 +15,7 @@ use tabmux_daemon::config::Config;
 use tabmux_daemon::web::script;
 use tabmux_proto::home::Home;
 use tokio::sync::Mutex;
+use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
 use crate::cdp::{Cdp, Observer, ROOT, text};
@@ -137,10 +138,12 @@ impl Browser {
         }
     }
 
+    /// The tab's page that has this frame, in itself or in a window of its own.
     fn page_with(&self, frame: &str) -> Option<Rc<Page>> {
+        let has_it = |page: &Rc<Page>| page.target == frame || page.state().frames.contains(frame);
         let pages = self.pages.borrow();
         (pages.iter().filter_map(Weak::upgrade))
-            .find(|page| page.target == frame || page.state().frames.contains(frame))
+            .find(|page| has_it(page) || page.state().windows.iter().any(has_it))
     }
 
     /// Answers with the empty page, or with the hub's script: the hub is out of reach, and a tag for that must still load.
@@ -162,8 +165,14 @@ impl Observer for Browser {
         match event {
             "Fetch.requestPaused" => self.answer_request(params),
             "Target.targetCreated" if params["targetInfo"]["openerId"].is_string() => {
-                let window = json!({ "targetId": params["targetInfo"]["targetId"] });
-                self.cdp.tell(ROOT, "Target.closeTarget", window);
+                let [window, opener] =
+                    ["targetId", "openerId"].map(|key| text(&params["targetInfo"][key]));
+                match self.page_with(opener).filter(|it| it.state().is_lent) {
+                    Some(page) => drop(spawn_local(page.lend_window(window.to_owned()))),
+                    None => {
+                        (self.cdp).tell(ROOT, "Target.closeTarget", json!({ "targetId": window }))
+                    }
+                }
             }
             "Browser.downloadWillBegin" => {
                 if let Some(page) = self.page_with(text(&params["frameId"])) {

@@ -13,9 +13,10 @@ use tabmux_daemon::wire::{self, Reader};
 use tabmux_proto::frame::Frame;
 use tokio::io::{AsyncWriteExt, WriteHalf};
 use tokio::sync::mpsc;
-use tokio::task::{JoinHandle, spawn_local};
+use tokio::task::spawn_local;
 
 use crate::tab::Tab;
+use crate::task::Task;
 use crate::tools::{self, Plan};
 
 /// How many results are kept, in case a broker asks again, and in how many bytes.
@@ -52,15 +53,6 @@ pub struct Calls {
     running: Vec<(String, Task)>,
     /// The latest last.
     ended: VecDeque<(String, Vec<u8>)>,
-}
-
-/// It is stopped when it is dropped.
-struct Task(JoinHandle<()>);
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
 }
 
 impl Calls {
@@ -128,7 +120,7 @@ async fn take(tab: &Rc<Tab>, message: FromBroker) {
                 // Reads wait for their start too, so that all calls run in the order in which they came.
                 match tools::plan(tab, tool, args).await {
                     Ok(plan) => tab.calls.borrow_mut().offered.push((id.clone(), plan)),
-                    Err(error) => return tab.send(tools::failure(&id, &error)),
+                    Err(error) => return tab.send(tools::refusal(&id, &error)),
                 }
             }
             tab.send(tab.calls.borrow().report(&id).unwrap_or_default());
@@ -141,8 +133,8 @@ async fn take(tab: &Rc<Tab>, message: FromBroker) {
             let calls = &mut *tab.calls.borrow_mut();
             if let Some(at) = calls.offered.iter().position(|(known, _)| *known == id) {
                 let (_, plan) = calls.offered.remove(at);
-                let task = spawn_local(run(tab.clone(), id.clone(), plan));
-                calls.running.push((id, Task(task)));
+                let task = Task::spawn(run(tab.clone(), id.clone(), plan));
+                calls.running.push((id, task));
             }
         }
         FromBroker::Cancel { id } => {

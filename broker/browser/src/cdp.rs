@@ -138,10 +138,15 @@ impl Cdp {
 
     fn take(&self, message: Message) {
         let Some(id) = message.id else {
+            // The browser's session is told that a page has closed itself.
+            let session = match &*message.method {
+                "Target.detachedFromTarget" => text(&message.params["sessionId"]),
+                _ => &message.session_id,
+            };
             let observer = self
                 .observers
                 .borrow()
-                .get(&message.session_id)
+                .get(session)
                 .and_then(Weak::upgrade);
             return observer
                 .into_iter()

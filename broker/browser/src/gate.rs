@@ -14,9 +14,10 @@ use tabmux_core::text::label;
 use tabmux_daemon::os;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional_with_sizes};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::{JoinHandle, spawn_local};
+use tokio::task::spawn_local;
 
 use crate::bounds;
+use crate::task::Task;
 
 const CONNECTED: [u8; 10] = [5, 0, 0, 1, 0, 0, 0, 0, 0, 0];
 const BUFFER: usize = 32 << 10;
@@ -27,7 +28,7 @@ pub const ACCEPT_AGAIN: Duration = Duration::from_millis(50);
 pub struct Gate {
     pub port: u16,
     rules: Rc<Rules>,
-    accepting: JoinHandle<()>,
+    _accepting: Task,
 }
 
 struct Rules {
@@ -47,7 +48,7 @@ impl Gate {
             last_failure: RefCell::default(),
         });
         let its = rules.clone();
-        let accepting = spawn_local(async move {
+        let accepting = Task::spawn(async move {
             loop {
                 match listener.accept().await {
                     Ok((browser, _)) => drop(spawn_local(its.clone().pass(browser))),
@@ -58,19 +59,13 @@ impl Gate {
         Ok(Self {
             port,
             rules,
-            accepting,
+            _accepting: accepting,
         })
     }
 
     /// Why the last connection failed. The browser says only that the proxy did not make it.
     pub fn last_failure(&self) -> String {
         self.rules.last_failure.borrow().clone()
-    }
-}
-
-impl Drop for Gate {
-    fn drop(&mut self) {
-        self.accepting.abort();
     }
 }
 

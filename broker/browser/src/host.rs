@@ -22,7 +22,7 @@ use tokio::time::{sleep, timeout};
 use crate::browser::Browser;
 use crate::gate::ACCEPT_AGAIN;
 use crate::tab::Tab;
-use crate::{calls, site_data};
+use crate::{calls, site_data, watch};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// How long it stays without a tab, so that one short session after another finds the browser running.
@@ -109,6 +109,10 @@ impl Host {
             .clone())
     }
 
+    pub fn tab(&self, id: &str) -> Option<Rc<Tab>> {
+        self.tabs.borrow().get(id).cloned()
+    }
+
     /// Fails if the other tabs with a page are at the limit.
     pub fn check_room(&self, tab: &Tab) -> Result<()> {
         let is_in_the_way = |other: &&Rc<Tab>| other.spec.id != tab.spec.id && other.has_page();
@@ -146,6 +150,7 @@ impl Host {
                     .collect();
                 wire::write_note(&mut writer, &specs).await?;
             }
+            Request::Watch => watch::serve(&self, reader, writer).await?,
             Request::Clear(project) => self.clear(&project).await?,
             Request::Quit => {
                 self.quit.notify_one();

@@ -15,7 +15,9 @@ mod page;
 mod requests;
 pub mod site_data;
 mod tab;
+mod task;
 mod tools;
+mod watch;
 
 #[allow(unsafe_code)]
 mod os;

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tabmux_core::json;
@@ -63,6 +64,30 @@ pub struct State {
     pub reply: Option<String>,
     /// What the next answer must tell the agent.
     pub notes: Vec<String>,
+    /// The person has it, so its dialogs and windows stay open.
+    pub is_lent: bool,
+    pub dialog: Option<Dialog>,
+    /// Those that it has opened while it was lent. The latest comes last.
+    pub windows: Vec<Rc<Page>>,
+    /// The latest of the screencast.
+    pub picture: Option<Picture>,
+    /// The size that each who waits for a picture wants.
+    pub awaited_sides: Vec<u32>,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Dialog {
+    kind: String,
+    message: String,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Picture {
+    /// In base64.
+    jpeg: String,
+    /// Of the window, in CSS pixels.
+    width: Value,
+    height: Value,
 }
 
 impl Page {
@@ -71,13 +96,17 @@ impl Page {
         let blank =
             json!({ "url": "about:blank", "browserContextId": context.id, "newWindow": true });
         let target = cdp.send(ROOT, "Target.createTarget", blank).await?["targetId"].take();
+        Self::attach(cdp, context, text(&target)).await
+    }
+
+    async fn attach(cdp: Rc<Cdp>, context: Rc<Context>, target: &str) -> Result<Rc<Self>> {
         let attach = json!({ "targetId": target, "flatten": true });
         let session = cdp.send(ROOT, "Target.attachToTarget", attach).await?["sessionId"].take();
         let page = Rc::new(Self {
             cdp,
             context,
             session: text(&session).to_owned(),
-            target: text(&target).to_owned(),
+            target: target.to_owned(),
             state: RefCell::default(),
             changed: Notify::new(),
         });
@@ -110,6 +139,39 @@ impl Page {
         Ok(page)
     }
 
+    /// Gives it to the person.
+    pub fn lend(&self) {
+        self.state_mut().is_lent = true;
+        // A step that was stopped may have left a drag half done.
+        self.tell("Input.setInterceptDrags", json!({ "enabled": false }));
+        self.evaluate(&format!("{AGENT}?.beginTakeover()"));
+    }
+
+    /// Shows the person a window that was opened while they had it.
+    pub async fn lend_window(self: Rc<Self>, target: String) -> Result<()> {
+        let window = Self::attach(self.cdp.clone(), self.context.clone(), &target).await?;
+        window.lend();
+        // It began to load before it was attached.
+        let about = json!({ "targetId": target });
+        let about = self.cdp.send(ROOT, "Target.getTargetInfo", about).await?;
+        if window.state().url.is_empty() {
+            window.state_mut().url = text(&about["targetInfo"]["url"]).to_owned();
+        }
+        let is_lent = self.state().is_lent;
+        match is_lent {
+            true => self.state_mut().windows.push(window),
+            false => window.close(),
+        }
+        Ok(())
+    }
+
+    /// Its latest window that is still open, or else itself.
+    pub fn front(self: Rc<Self>) -> Rc<Self> {
+        let is_open = |window: &&Rc<Self>| !window.state().has_ended;
+        let window = self.state().windows.iter().rfind(is_open).cloned();
+        window.unwrap_or(self)
+    }
+
     pub fn state(&self) -> Ref<'_, State> {
         self.state.borrow()
     }
@@ -127,6 +189,11 @@ impl Page {
 
     pub fn tell(&self, method: &str, params: Value) {
         self.cdp.tell(&self.session, method, params);
+    }
+
+    /// Runs a script whose outcome does not matter.
+    pub fn evaluate(&self, script: &str) {
+        self.tell("Runtime.evaluate", json!({ "expression": script }));
     }
 
     /// Sends a command, and waits for as long as the page is alive.
@@ -223,12 +290,25 @@ impl Page {
             json!({ "targetId": self.target }),
         );
         self.cdp.give_up(&self.session);
+        let windows = std::mem::take(&mut self.state_mut().windows);
+        windows.iter().for_each(|window| window.close());
         self.state_mut().has_ended = true;
         self.changed.notify_waiters();
     }
 
-    /// An open dialog would stop the page, and nobody is there to see it.
+    /// Accepts the open dialog with this text, or dismisses it.
+    pub fn end_dialog(&self, text: Option<String>) {
+        let answer = json!({ "accept": text.is_some(), "promptText": text.unwrap_or_default() });
+        self.tell("Page.handleJavaScriptDialog", answer);
+    }
+
+    /// An open dialog stops the page, so it is left only for the person.
     fn answer_dialog(&self, params: &Value) {
+        if self.state().is_lent {
+            let [kind, message] = ["type", "message"].map(|key| text(&params[key]).to_owned());
+            self.state_mut().dialog = Some(Dialog { kind, message });
+            return;
+        }
         let is_readable =
             origin_of(text(&params["url"])).is_some_and(|it| Some(it) == self.state().readable);
         let (kind, said) = (text(&params["type"]), quoted(&params["message"]));
@@ -239,10 +319,7 @@ impl Page {
         };
         let reply = self.state().reply.clone();
         let reply = reply.unwrap_or_else(|| text(&params["defaultPrompt"]).to_owned());
-        self.tell(
-            "Page.handleJavaScriptDialog",
-            json!({ "accept": true, "promptText": reply }),
-        );
+        self.end_dialog(Some(reply));
         self.note(match kind {
             "beforeunload" => "The page asked whether to leave it, and was left.".to_owned(),
             "prompt" => format!("A prompt was answered with the step's `text`, or else its default. It said: {message}"),
@@ -264,6 +341,9 @@ impl Observer for Page {
         state.requests.observe(event, params);
         match event {
             "Page.frameAttached" => _ = state.frames.insert(text(&params["frameId"]).to_owned()),
+            "Page.frameDetached" if params["reason"] == "remove" => {
+                state.frames.remove(text(&params["frameId"]));
+            }
             "Page.frameRequestedNavigation"
                 if is_top
                     && params["disposition"] == "currentTab"
@@ -294,6 +374,9 @@ impl Observer for Page {
                 (state.is_loading, state.awaits_document) = (true, false);
                 state.frames.clear();
                 state.requests.forget_page();
+                if state.is_lent {
+                    self.evaluate(&format!("{AGENT}?.beginTakeover()"));
+                }
             }
             "Page.navigatedWithinDocument" if is_top => state.url = text(&params["url"]).to_owned(),
             "Page.domContentEventFired" => state.is_loading = false,
@@ -301,6 +384,16 @@ impl Observer for Page {
                 (state.is_loading, state.awaits_document) = (false, false)
             }
             "Page.fileChooserOpened" => state.chooser = Some(params["backendNodeId"].clone()),
+            "Page.javascriptDialogClosed" => state.dialog = None,
+            "Page.screencastFrame" => {
+                let frame = json!({ "sessionId": params["sessionId"] });
+                self.tell("Page.screencastFrameAck", frame);
+                state.picture = Some(Picture {
+                    jpeg: text(&params["data"]).to_owned(),
+                    width: params["metadata"]["deviceWidth"].clone(),
+                    height: params["metadata"]["deviceHeight"].clone(),
+                });
+            }
             "Input.dragIntercepted" => state.dragged = Some(params["data"].clone()),
             _ => {}
         }
@@ -311,7 +404,7 @@ impl Observer for Page {
         match event {
             "Page.javascriptDialogOpening" => self.answer_dialog(params),
             "Page.windowOpen" => self.note(format!("The page opened a new window, which was closed. page_open can go to its address: {}", bare(text(&params["url"])))),
-            "Inspector.targetCrashed" | "Inspector.detached" => self.close(),
+            "Inspector.targetCrashed" | "Inspector.detached" | "Target.detachedFromTarget" => self.close(),
             _ => {}
         }
         self.changed.notify_waiters();

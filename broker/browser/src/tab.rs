@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tabmux_core::adapters::browser::{Bounds, TabSpec};
 use tabmux_core::json;
 use tabmux_core::model::Origin;
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, mpsc, watch};
 use tokio::task::spawn_local;
 use url::Url;
 
@@ -45,6 +45,18 @@ pub struct Tab {
     pub to_broker: RefCell<Option<mpsc::UnboundedSender<Vec<u8>>>>,
     pub used_at: Cell<Instant>,
     is_save_due: Cell<bool>,
+    pub user: watch::Sender<User>,
+    /// What its agent last did, in a few words for the person.
+    pub step: RefCell<String>,
+}
+
+/// Who has a tab.
+#[derive(Clone, Copy, PartialEq)]
+pub enum User {
+    Agent,
+    /// No call starts, and one that is running may end.
+    Changing,
+    Person,
 }
 
 /// What the tab is to the broker, whose rules go by its origin.
@@ -67,7 +79,7 @@ struct App {
 
 impl Tab {
     pub fn new(spec: TabSpec, host: Weak<Host>) -> Rc<Self> {
-        Rc::new(Self {
+        let tab = Rc::new(Self {
             spec,
             host,
             bounds: RefCell::default(),
@@ -84,7 +96,11 @@ impl Tab {
             to_broker: RefCell::default(),
             used_at: Instant::now().into(),
             is_save_due: Cell::new(false),
-        })
+            user: watch::Sender::new(User::Agent),
+            step: RefCell::default(),
+        });
+        tab.register();
+        tab
     }
 
     pub fn is_connected(&self) -> bool {
@@ -94,8 +110,12 @@ impl Tab {
             .is_some_and(|it| !it.is_closed())
     }
 
+    pub fn is_agents(&self) -> bool {
+        *self.user.borrow() == User::Agent
+    }
+
     pub fn unused_for(&self) -> Duration {
-        match self.calls.borrow().is_any_running() {
+        match self.calls.borrow().is_any_running() || !self.is_agents() {
             true => Duration::ZERO,
             false => self.used_at.get().elapsed(),
         }
@@ -190,11 +210,12 @@ impl Tab {
         }
     }
 
-    /// Goes back to its page's origin, after a `page_open` for another that did not run.
+    /// Goes by its page again, after the person had it or a `page_open` for another origin did not run.
     pub async fn review_origin(&self) {
         if let Ok(page) = self.page() {
             let _ = self.read_app(&page).await;
         }
+        self.register();
     }
 
     /// Tells the broker of the page's title and its own tools.
@@ -237,11 +258,14 @@ impl Tab {
     /// Starts over with a new broker.
     pub fn connect(&self, to_broker: mpsc::UnboundedSender<Vec<u8>>) {
         self.to_broker.replace(Some(to_broker));
-        self.registered.take();
-        self.register();
+        self.send(json::bytes(&*self.registered.borrow()));
     }
 
     fn register(&self) {
+        // A title or an address may hold what the person is typing.
+        if !self.is_agents() {
+            return;
+        }
         let Offer {
             origin,
             server,

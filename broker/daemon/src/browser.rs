@@ -100,6 +100,11 @@ async fn request(home: &Home, request: &Request) -> io::Result<(Bytes, Link)> {
     Ok((wire::read_note(&mut reader).await?, (reader, writer)))
 }
 
+/// A connection to the host on which a status page watches tabs.
+pub(crate) async fn watch(home: &Home) -> io::Result<Link> {
+    Ok(request(home, &Request::Watch).await?.1)
+}
+
 /// Connects a tab, and starts the host if none is running.
 pub(crate) async fn open(broker: Rc<Broker>, spec: TabSpec) -> Input {
     let connect = async {

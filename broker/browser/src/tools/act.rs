@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tabmux_core::json;
 use tabmux_core::text::label;
@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout};
 
 use super::input::{self, Point};
 use super::{Scene, effect, keys};
+use crate::cdp;
 use crate::page::{AGENT, only_at};
 
 const MAX_STEPS: usize = 50;
@@ -37,7 +38,7 @@ struct Step {
     to: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Action {
     Click,
@@ -97,6 +98,17 @@ impl Step {
         Ok(())
     }
 
+    /// For the person. `name` is that of the element that its target refers to. What is typed is left out.
+    fn describe(&self, name: Option<&str>) -> String {
+        let action = json!(self.action);
+        let is_typed = matches!(self.action, Action::Fill | Action::Type);
+        let object = (name.or(self.target.as_deref()))
+            .or(self.text.as_deref().filter(|_| !is_typed))
+            .unwrap_or_default();
+        let words = format!("{} {object}", cdp::text(&action).replace('_', " "));
+        label(words.trim_end(), 100)
+    }
+
     fn text(&self) -> &str {
         self.text.as_deref().unwrap_or_default()
     }
@@ -105,8 +117,12 @@ impl Step {
 pub async fn run(scene: &Scene<'_>, Args { steps }: Args) -> Result<String> {
     let (page, began) = (scene.page, Instant::now());
     // Where the agent may not read, `back` still works.
-    let _ = scene.run::<()>("begin", json!([])).await;
+    let targets = Vec::from_iter(steps.iter().map(|step| &step.target));
+    let names: Vec<Option<String>> =
+        (scene.run("begin", json!([targets])).await).unwrap_or_default();
     for (done, step) in steps.iter().enumerate() {
+        let name = names.get(done).and_then(Option::as_deref);
+        scene.tab.step.replace(step.describe(name));
         page.state_mut().requests.begin_step();
         let number = done + 1;
         let attempt = async {

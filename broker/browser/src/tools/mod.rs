@@ -10,14 +10,18 @@ mod screenshot;
 
 use std::rc::Rc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tabmux_core::json;
 use tabmux_core::model::Origin;
+use tabmux_core::text::label;
+use tokio::sync::MutexGuard;
 
 use crate::page::Page;
-use crate::tab::Tab;
+use crate::tab::{Tab, User};
+
+const TAKEN_OVER: &str = "The person has taken over this tab, for instance to log in. Wait until they hand it back: do other work or end your turn, and read the page before you go on.";
 
 /// A call whose arguments are sound, and the origin for which the person's rules are applied to it.
 pub struct Plan {
@@ -36,6 +40,7 @@ enum Tool {
 
 /// This changes nothing in the page.
 pub async fn plan(tab: &Rc<Tab>, tool: String, args: Value) -> Result<Plan> {
+    ensure!(tab.is_agents(), "Nothing was run. {TAKEN_OVER}");
     let tool = match &*tool {
         "page_open" => Tool::Open(open::plan(tab, read(args)?).await?),
         "page_act" => Tool::Act(read::<act::Args>(args)?.checked()?),
@@ -53,8 +58,47 @@ fn read<T: DeserializeOwned>(args: Value) -> Result<T> {
 }
 
 /// Gives the `result` message.
-pub async fn run(tab: &Rc<Tab>, id: &str, Plan { tool, origin }: Plan) -> Result<Vec<u8>> {
-    let turn = tab.turn.lock().await;
+pub async fn run(tab: &Rc<Tab>, id: &str, plan: Plan) -> Result<Vec<u8>> {
+    let (turn, mut user) = (tab.turn.lock().await, tab.user.subscribe());
+    if let Err(why) = check(tab, &plan.tool).await {
+        return Ok(refusal(id, &why));
+    }
+    tokio::select! {
+        biased;
+        _ = user.wait_for(|&user| user == User::Person) => {
+            bail!("Outcome unknown: this was stopped while it ran. {TAKEN_OVER}")
+        }
+        result = run_in_turn(tab, id, plan, turn) => result,
+    }
+}
+
+/// Fails if the tool can't begin.
+async fn check(tab: &Tab, tool: &Tool) -> Result<()> {
+    ensure!(tab.is_agents(), "Nothing was run. {TAKEN_OVER}");
+    if matches!(tool, Tool::Open(_)) {
+        return Ok(());
+    }
+    let page = tab.page()?;
+    // Where the agent may not read, the step `back` still works.
+    if !matches!(tool, Tool::Act(_)) && !page.state().is_loading {
+        tab.readable(&page).await?;
+    }
+    Ok(())
+}
+
+async fn run_in_turn(
+    tab: &Rc<Tab>,
+    id: &str,
+    Plan { tool, origin }: Plan,
+    turn: MutexGuard<'_, ()>,
+) -> Result<Vec<u8>> {
+    tab.step.replace(match &tool {
+        Tool::Open(open) => format!("open {}", open.url.path()),
+        Tool::Act(_) => String::new(),
+        Tool::Screenshot(_) => "take a screenshot".to_owned(),
+        Tool::Eval(_) => "run a script".to_owned(),
+        Tool::InPage(name, _) => label(name, 100),
+    });
     let text = |text: String| {
         json::bytes(&json!({ "type": "result", "id": id, "ok": true, "value": text }))
     };
@@ -92,6 +136,12 @@ pub async fn run(tab: &Rc<Tab>, id: &str, Plan { tool, origin }: Plan) -> Result
 
 pub fn failure(id: &str, error: &anyhow::Error) -> Vec<u8> {
     json::bytes(&json!({ "type": "result", "id": id, "ok": false, "error": format!("{error:#}") }))
+}
+
+/// The same for a call of which nothing ran.
+pub fn refusal(id: &str, error: &anyhow::Error) -> Vec<u8> {
+    let error = format!("{error:#}");
+    json::bytes(&json!({ "type": "result", "id": id, "ok": false, "ran": false, "error": error }))
 }
 
 /// The page that a call runs in.

@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub struct Open {
-    url: Url,
+    pub url: Url,
     args: Args,
 }
 

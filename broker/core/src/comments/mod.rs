@@ -1,15 +1,17 @@
 //! What the person has said about elements of their pages, and which session each comment is for.
 
+mod overview;
 mod recipients;
 mod saving;
 mod tools;
 mod waking;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::overview::OpenComment;
 pub use self::recipients::Site;
 pub use self::saving::Confirmation;
 use self::saving::Saving;
@@ -37,8 +39,8 @@ pub struct Comments {
     due: Option<Duration>,
     /// The calls of `page_comments` that wait for one, each with until when.
     waits: Vec<(CallId, Duration)>,
-    /// The agents whose hook is waiting, by pid.
-    hooks: BTreeSet<u32>,
+    /// The agents whose hook is waiting, by pid, each with when that began on the wall's clock.
+    hooks: BTreeMap<u32, Duration>,
     /// The sessions that this broker has had, and that have a comment. Any other may yet come back.
     present: BTreeSet<SessionId>,
     /// The comments that the last broker left for the person to give to a session.

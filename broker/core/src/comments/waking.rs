@@ -1,10 +1,12 @@
 //! Starting an idle agent on a comment. No MCP message does that, so each agent has a way of its own.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Comments, Progress};
-use crate::model::SessionId;
 use crate::model::host::{self, Process};
+use crate::model::{Now, SessionId};
 use crate::session::{Router, Session};
 
 /// The agent that started a shim or a hook.
@@ -54,16 +56,26 @@ impl AgentProcess {
 
 impl Comments {
     /// An agent's hook has begun to wait, or has ended.
-    pub fn set_hook(&mut self, pid: u32, is_waiting: bool) {
+    pub fn set_hook(&mut self, pid: u32, is_waiting: bool, now: Now) {
         match is_waiting {
-            true => self.hooks.insert(pid),
+            true => self.hooks.insert(pid, now.wall),
             false => self.hooks.remove(&pid),
         };
     }
 
+    /// When the turn ended in which a session last called, if that is known. A hook begins to wait
+    /// at the end of each turn, but also on finding a new broker.
+    pub fn end_of_turn(&self, session: &Session, now: Now) -> Option<Duration> {
+        let ended = *self.hooks.get(&session.link.agent.as_ref()?.pid)?;
+        let broker_began = now.wall.saturating_sub(now.elapsed);
+        (broker_began..ended)
+            .contains(&session.last_call?)
+            .then_some(ended)
+    }
+
     fn way_to(&self, session: &Session) -> Option<Wake> {
         let agent = session.link.agent.as_ref()?;
-        if self.hooks.contains(&agent.pid) {
+        if self.hooks.contains_key(&agent.pid) {
             return Some(Wake::Hook(agent.pid));
         }
         let thread = session

@@ -41,7 +41,9 @@ impl Engine {
     }
 
     pub(super) fn set_hook(&mut self, pid: u32, is_waiting: bool) {
-        self.state.comments.set_hook(pid, is_waiting);
+        self.state
+            .comments
+            .set_hook(pid, is_waiting, self.state.now);
         let its = self.state.router.sessions(..).filter(|it| {
             it.link
                 .agent

@@ -74,6 +74,8 @@ pub enum Input {
     Interrupt(CallId),
     /// The person takes back a yes for the rest of a session.
     Withdraw(SessionId, Approval),
+    /// The person has dismissed a comment on the status page.
+    Dismiss(u32),
     JobDone(JobDone),
     /// Hand nothing more over, and let running changes finish. If `stopped`, no successor is wanted
     /// until an agent asks for something.

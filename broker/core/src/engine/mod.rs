@@ -208,6 +208,10 @@ impl Engine {
                 let (tab, tool) = (tab.as_str().into(), tool.into());
                 state.tell(Event::Withdrawn(id, Consent { tab, tool }));
             }
+            Input::Dismiss(comment) => {
+                state.comments.dismiss_anywhere(comment);
+                state.comments.touch(state.now.elapsed);
+            }
             Input::JobDone(done) => self.adapters.job_done(&mut state.lend(), done),
             Input::Depart { stopped } => self.depart(stopped),
             Input::Leave => self.leave(),

@@ -6,11 +6,13 @@ use serde::Serialize;
 
 use super::{Engine, report};
 use crate::adapters::{NAMED_KINDS, ON_SESSION_PORTS};
-use crate::model::{App, CallId, Origin, ProviderId, Source};
+use crate::comments::OpenComment;
+use crate::model::{App, CallId, Origin, ProviderId, SessionId, Source};
 use crate::policy::Policy;
 use crate::router::{LONGEST, Provider, clean};
 use crate::rules::{Action, Rule};
 use crate::status::CallRecord;
+use crate::text::timestamp;
 
 /// More than anyone reads.
 const MAX_RUNNING: usize = 1000;
@@ -27,6 +29,9 @@ pub struct Overview {
     refuses_changes: bool,
     running: Vec<(CallId, CallRecord)>,
     running_count: usize,
+    comments: Vec<OpenComment>,
+    /// When each session ended the turn of its last call, where that is known.
+    turns_ended: BTreeMap<SessionId, String>,
 }
 
 #[derive(Serialize)]
@@ -96,6 +101,11 @@ impl Engine {
             refuses_changes: policy.unread_rules.is_some(),
             running: router.callers(..).take(MAX_RUNNING).map(record).collect(),
             running_count: self.running_calls(),
+            comments: self.state.comments.open(),
+            turns_ended: BTreeMap::from_iter(router.sessions(..).filter_map(|session| {
+                let ended = self.state.comments.end_of_turn(session, self.state.now)?;
+                Some((session.id, timestamp(ended)))
+            })),
         }
     }
 

@@ -41,7 +41,7 @@ type Request = hyper::Request<Incoming>;
 
 /// A WebSocket whose other end has yet to prove that it has a key.
 enum Unproved {
-    StatusPage(OnUpgrade),
+    StatusPage(status_page::Socket, OnUpgrade),
     Extension(OnUpgrade),
 }
 
@@ -97,8 +97,8 @@ pub fn serve(
         while timeout(REQUEST_WITHIN, &mut connection).await.is_err() && is_answering.get() {}
         // The proof is awaited in this task, so that the socket still counts as pending on its port.
         match unproved.take() {
-            Some(Unproved::StatusPage(upgrade)) => {
-                status_page::admit(broker.clone(), port, upgrade).await
+            Some(Unproved::StatusPage(socket, upgrade)) => {
+                status_page::admit(broker.clone(), port, socket, upgrade).await
             }
             Some(Unproved::Extension(upgrade)) => {
                 admission::admit_extension(broker.clone(), port, upgrade).await
@@ -134,10 +134,13 @@ async fn respond(
         .parse::<Origin>()
         .ok()
         .filter(|origin| origin.as_str() == sent)?;
-    if kind == hub::KIND && path == status_page::SOCKET_PATH {
+    if let Some(socket) = status_page::Socket::at(path).filter(|_| kind == hub::KIND) {
         let response =
             handshake.filter(|_| origin.as_str() == format!("http://127.0.0.1:{port}"))?;
-        unproved.set(Some(Unproved::StatusPage(hyper::upgrade::on(request))));
+        unproved.set(Some(Unproved::StatusPage(
+            socket,
+            hyper::upgrade::on(request),
+        )));
         return Some(response);
     }
     if kind == hub::KIND && path == admission::EXTENSION_PATH {

@@ -1,4 +1,4 @@
-//! The status page's socket: snapshots out, and the person's decisions in.
+//! The status page's sockets: one for snapshots and the person's decisions, and one that leads to the browser's host.
 
 mod access;
 
@@ -9,6 +9,8 @@ use anyhow::{Context, Result};
 use hyper::Uri;
 use hyper::upgrade::OnUpgrade;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
+use serde_json::value::RawValue;
 use tabmux_core::adapters::hub;
 use tabmux_core::engine::{Input, Overview};
 use tabmux_core::json;
@@ -25,15 +27,32 @@ use super::response::{Response, redirect};
 use crate::blocking::blocking;
 use crate::broker::Broker;
 use crate::config::edit::{self, Edit};
-use crate::{pause, turns};
+use crate::{browser, pause, turns, wire};
 
 const PATH: &str = "/status";
-pub const SOCKET_PATH: &str = "/status/live";
 /// The page takes a few of these without a word for a broker that hangs.
 const REFRESH: Duration = Duration::from_millis(400);
 
 /// Read when it is first needed, as most brokers never show the page.
 static ACCESS: Mutex<Option<Access>> = Mutex::const_new(None);
+/// A ticket has been traded.
+static REDEEMED: Notify = Notify::const_new();
+
+#[derive(Clone, Copy)]
+pub enum Socket {
+    Live,
+    Tabs,
+}
+
+impl Socket {
+    pub fn at(path: &str) -> Option<Self> {
+        match path {
+            "/status/live" => Some(Self::Live),
+            "/status/tabs" => Some(Self::Tabs),
+            _ => None,
+        }
+    }
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -42,6 +61,7 @@ enum FromPage {
     Pause(bool),
     Cancel(CallId),
     Withdraw(SessionId, Approval),
+    Dismiss(u32),
 }
 
 #[derive(Serialize)]
@@ -56,7 +76,8 @@ enum ToPage<'a> {
     /// The calls that have ended since the page was last told.
     Ended(Vec<&'a CallRecord>),
     Unchanged(()),
-    Error(String),
+    /// One for each request, in their order, with its error.
+    Done(Option<String>),
 }
 
 /// Reads the secret each time, so that deleting it ends all keys and tickets.
@@ -93,11 +114,17 @@ pub async fn address(broker: &Broker) -> Result<String> {
 pub async fn redeem(broker: &Broker, uri: &Uri) -> Option<Response> {
     let ticket = uri.query().filter(|_| uri.path() == PATH)?;
     let key = access(broker).await.ok()?.redeem(ticket, now(broker))?;
+    REDEEMED.notify_waiters();
     redirect(&format!("{PATH}#{}", key.as_str()))
 }
 
 /// Starts serving the page, if it proves that it has a key.
-pub async fn admit(broker: Rc<Broker>, port: u16, upgrade: OnUpgrade) -> Option<()> {
+pub async fn admit(
+    broker: Rc<Broker>,
+    port: u16,
+    socket: Socket,
+    upgrade: OnUpgrade,
+) -> Option<()> {
     let (key, reader, writer) = proof::meet(upgrade, async |hello, reader, writer| {
         let key = access(&broker)
             .await
@@ -107,47 +134,94 @@ pub async fn admit(broker: Rc<Broker>, port: u16, upgrade: OnUpgrade) -> Option<
         Some(key)
     })
     .await?;
-    spawn_local(serve(broker, key, reader, writer));
+    spawn_local(async move {
+        let serve = async {
+            match socket {
+                Socket::Live => serve(&broker, &key, reader, writer).await,
+                Socket::Tabs => _ = turns::metered(relay(&broker, reader, writer)).await,
+            }
+        };
+        tokio::select! {
+            () = serve => {}
+            () = await_end(&broker, &key) => {}
+        }
+    });
     Some(())
 }
 
-/// Serves the page until it goes, or its key ends.
-async fn serve(broker: Rc<Broker>, key: Key, mut reader: Reader, writer: Writer) {
+/// Returns when the page goes.
+async fn serve(broker: &Rc<Broker>, key: &Key, mut reader: Reader, writer: Writer) {
     let (writer, decided) = (Mutex::new(writer), Notify::new());
     let obey = async {
         while let Some(message) = next(&mut reader).await {
-            if let Err(error) = decide(&broker, message).await {
-                let error = ToPage::Error(format!("{error:#}"));
-                let _ = send(&mut *writer.lock().await, &error).await;
-            }
+            let error = decide(broker, message).await.err();
+            let done = ToPage::Done(error.map(|error| format!("{error:#}")));
+            let _ = send(&mut *writer.lock().await, &done).await;
             decided.notify_one();
         }
     };
     tokio::select! {
-        _ = turns::metered(show(&broker, &key, &writer, &decided)) => {}
+        _ = turns::metered(show(broker, &writer, &decided)) => {}
+        _ = keep_ticket(broker, key, &writer) => {}
         () = obey => {}
-        () = await_end(&broker, &key) => {}
+    }
+}
+
+/// Passes messages between the page and the host without reading them, until either goes.
+async fn relay(broker: &Broker, mut reader: Reader, mut writer: Writer) -> Result<()> {
+    let (mut from_host, mut to_host) = browser::watch(&broker.home).await?;
+    send(&mut writer, &json!({ "ready": true })).await?;
+    let up = async {
+        while let Some(message) = next::<Box<RawValue>>(&mut reader).await {
+            wire::write_note(&mut to_host, &message).await?;
+        }
+        Ok(())
+    };
+    let down = async {
+        loop {
+            writer.text(&wire::read_note(&mut from_host).await?).await?;
+            writer.flush().await?;
+        }
+    };
+    tokio::select! {
+        ended = up => ended,
+        ended = down => ended,
+    }
+}
+
+/// The page may be reloaded at any time. So it gets a new ticket before its last one expires, and
+/// when a duplicate of its tab has used that up.
+async fn keep_ticket(broker: &Broker, key: &Key, writer: &Mutex<Writer>) -> Result<()> {
+    loop {
+        let ticket =
+            (access(broker).await?.renew(key, now(broker))).context("the key has ended")?;
+        send(&mut *writer.lock().await, &ToPage::Ticket(ticket.clone())).await?;
+        // By the clock on the wall, as a ticket also expires while the computer sleeps.
+        let due = now(broker) + TICKET_LASTS / 2;
+        while now(broker) < due
+            && ACCESS
+                .lock()
+                .await
+                .as_ref()
+                .is_some_and(|it| it.has(&ticket))
+        {
+            let _ = timeout(REFRESH, REDEEMED.notified()).await;
+        }
     }
 }
 
 /// Returns once the key has expired, or its secret has been replaced.
 async fn await_end(broker: &Broker, key: &Key) {
-    let has_ended = |access: &Access| access.key(key.expires, now(broker)).as_ref() != Some(key);
+    let has_ended = |access: &Access| !access.holds(key, now(broker));
     while !access(broker).await.is_ok_and(|access| has_ended(&access)) {
         sleep(REFRESH).await;
     }
 }
 
 /// Comparing snapshots costs nothing while the page is closed, as tracking changes would.
-async fn show(broker: &Broker, key: &Key, writer: &Mutex<Writer>, decided: &Notify) -> Result<()> {
-    let (mut shown, mut last_call, mut ticket_due) = (Vec::new(), 0, Duration::ZERO);
-    while now(broker).as_secs() < key.expires {
-        // The page may be reloaded at any time, so it gets a new ticket before its last one expires.
-        if now(broker) >= ticket_due {
-            ticket_due = now(broker) + TICKET_LASTS / 2;
-            let ticket = access(broker).await?.issue(key, now(broker));
-            send(&mut *writer.lock().await, &ToPage::Ticket(ticket)).await?;
-        }
+async fn show(broker: &Broker, writer: &Mutex<Writer>, decided: &Notify) -> Result<()> {
+    let (mut shown, mut last_call) = (Vec::new(), 0);
+    loop {
         turns::take().await;
         let status = broker.status().into();
         let overview = broker.ask(|engine, _| engine.overview());
@@ -171,7 +245,6 @@ async fn show(broker: &Broker, key: &Key, writer: &Mutex<Writer>, decided: &Noti
         drop(writer);
         let _ = timeout(REFRESH, decided.notified()).await;
     }
-    Ok(())
 }
 
 async fn decide(broker: &Rc<Broker>, message: FromPage) -> Result<()> {
@@ -180,6 +253,7 @@ async fn decide(broker: &Rc<Broker>, message: FromPage) -> Result<()> {
         FromPage::Edit(edit) => _ = blocking(move || edit::record(&home, &[edit])).await?,
         FromPage::Pause(is_on) => blocking(move || pause::set(&home, is_on)).await?,
         FromPage::Withdraw(id, approval) => broker.feed(Input::Withdraw(id, approval)),
+        FromPage::Dismiss(comment) => broker.feed(Input::Dismiss(comment)),
         FromPage::Cancel(call) => broker.feed(Input::Interrupt(call)),
     }
     // The page shows a broken config by itself.

@@ -35,6 +35,8 @@ pub enum Request {
     Tab(TabSpec),
     /// Answered with each tab's [`TabSpec`].
     List,
+    /// The rest of the connection is a status page's, after a first answer that is empty.
+    Watch,
     /// Close a project's tabs, and forget its cookies and storage.
     Clear(Project),
     Quit,

@@ -79,7 +79,16 @@ impl Access {
         (now.as_secs() < expires).then(|| self.derive(expires))
     }
 
-    pub fn issue(&mut self, key: &Key, now: Duration) -> String {
+    pub fn holds(&self, key: &Key, now: Duration) -> bool {
+        self.key(key.expires, now).as_ref() == Some(key)
+    }
+
+    /// Another ticket for a key that still holds.
+    pub fn renew(&mut self, key: &Key, now: Duration) -> Option<String> {
+        self.holds(key, now).then(|| self.issue(key, now))
+    }
+
+    fn issue(&mut self, key: &Key, now: Duration) -> String {
         let (ticket, until) = (random_hex(32), now + TICKET_LASTS);
         let (hash, key) = (mac(&self.secret, &format!("ticket {ticket}")), key.clone());
         self.tickets.truncate(MAX_TICKETS - 1);
@@ -89,10 +98,18 @@ impl Access {
 
     /// The ticket's key, if the ticket is good, which it never is again.
     pub fn redeem(&mut self, guess: &str, now: Duration) -> Option<Key> {
-        let hash = mac(&self.secret, &format!("ticket {guess}"));
-        let found = self.tickets.iter().position(|ticket| ticket.hash == hash)?;
-        let ticket = self.tickets.remove(found)?;
+        let ticket = self.tickets.remove(self.find(guess)?)?;
         (now < ticket.until).then_some(ticket.key)
+    }
+
+    /// Whether a ticket has yet to be used.
+    pub fn has(&self, ticket: &str) -> bool {
+        self.find(ticket).is_some()
+    }
+
+    fn find(&self, guess: &str) -> Option<usize> {
+        let hash = mac(&self.secret, &format!("ticket {guess}"));
+        self.tickets.iter().position(|ticket| ticket.hash == hash)
     }
 
     fn derive(&self, expires: u64) -> Key {

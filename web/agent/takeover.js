@@ -1,0 +1,41 @@
+// The page while the person has taken its tab over, and what they have typed in it.
+
+import { selectThroughRoots } from "../script/reading/targets.js";
+import { eraseRecording, openRecording } from "../script/recording/recorder.js";
+import { endClick } from "./pointing.js";
+
+/** The list of a `<select>` is a window of the desktop's, and so in no picture, unless the page draws it. */
+const listsInPage = new CSSStyleSheet();
+/** Each with what it held after the last key. @type {Map<Element, string | undefined>} */
+const typedIn = new Map();
+
+/** @param {Element} field @returns {string | undefined} */
+const textIn = (field) => Reflect.get(field, "value");
+
+/** @param {Event} event */
+function noteTyping(event) {
+  const field = /** @type {Element} */ (event.composedPath()[0]);
+  if (event instanceof InputEvent) typedIn.set(field, textIn(field));
+}
+
+export function beginTakeover() {
+  endClick();
+  listsInPage.replaceSync("select, ::picker(select) { appearance: base-select }");
+  document.adoptedStyleSheets.push(listsInPage);
+  addEventListener("input", noteTyping, true);
+}
+
+/** Whether no field holds what was typed. @param {boolean} hasTyped Perhaps in an earlier page. */
+export function endTakeover(hasTyped) {
+  document.adoptedStyleSheets = document.adoptedStyleSheets.filter((sheet) => sheet !== listsInPage);
+  removeEventListener("input", noteTyping, true);
+  if (hasTyped) {
+    eraseRecording();
+    openRecording(performance.now());
+  }
+  const [fields, texts] = [[...typedIn.keys()], [...typedIn.values()].filter(Boolean)];
+  typedIn.clear();
+  // A Show button may put another field in a password's place.
+  const hasCopy = selectThroughRoots(document, "input, textarea").some((field) => texts.includes(textIn(field)));
+  return !hasCopy && fields.every((field) => !field.isConnected || textIn(field) === "");
+}
