@@ -90,7 +90,7 @@ test("what forbids is applied by the next broker if this one froze, and what all
   const other = world.origin.replace("localhost", "127.0.0.1");
   await world.open(notes(world));
   await (await world.context.newPage()).goto(other);
-  await status.locator("#waiting li").nth(1).waitFor();
+  for (const origin of [world.origin, other]) await button(status, `Deny ${origin}`).waitFor();
   const press = async (name) => {
     await button(status, name).focus();
     await status.keyboard.press("Enter");

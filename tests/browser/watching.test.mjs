@@ -1,23 +1,25 @@
 // Watching sessions' own tabs on the status page, and taking one over.
 
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 import test from "node:test";
 import WebSocket from "ws";
 import { postComment } from "./comments.mjs";
-import { AS_A_PERSON, eventually, picture } from "./harness.mjs";
+import { AS_A_PERSON, BIN, eventually, picture } from "./harness.mjs";
 import { click, fill, openPage, openSites } from "./sites.mjs";
 import { button, openStatus, row } from "./status.mjs";
 
 const WITH_PERSON = { browser: true };
+const RUN_CHILD = "child_process.spawnSync(process.argv[1], { stdio: 'inherit' })";
 const SECRET = "plum-4711";
 /** Its controls are bands of 100 px from the top, so that a test can aim at them in a picture. */
 const banded = (html) =>
   `<style>body, form { margin: 0 } input, button, a, select { display: block; box-sizing: border-box; width: 100%; height: 100px }</style>${html}`;
 const PAINT = `<title>Paint</title><body style="background: #f00"><button onclick="document.body.style.background = '#00f'">Paint</button><input aria-label="Name">`;
 
-/** Waits until the middle of a picture is mostly red, green or blue. */
+/** Waits until the middle of a picture is red, green, blue or white. */
 const awaitColour = (image, colour) =>
   eventually(`the picture is ${colour}`, async () => {
     const pixel = await image.evaluate((image) => {
@@ -25,11 +27,11 @@ const awaitColour = (image, colour) =>
       if (image.naturalWidth) canvas.drawImage(image, 0, 0, 9, 9);
       return [...canvas.getImageData(4, 4, 1, 1).data];
     });
-    return ["red", "green", "blue"].every((each, at) => pixel[at] > 200 === (each === colour));
+    return ["red", "green", "blue"].every((each, at) => pixel[at] > 200 === [each, "white"].includes(colour));
   });
 
-async function takeOver(status) {
-  await status.locator(".tile").click();
+async function takeOver(status, card = status) {
+  await card.locator(".tile").click();
   await button(status, "Take over").click();
   await button(status, "Hand back").waitFor();
   await status.locator("#picture[src]").waitFor();
@@ -57,16 +59,12 @@ function countPictures(page) {
   );
 }
 
-test("each worktree's card shows its session's tab live, its last step, how it stands and its open comments", async (t) => {
-  const world = await openSites(t, { ...WITH_PERSON, flags: [AS_A_PERSON], config: "allow_dev_servers = true" });
+test("each card shows its own session's tab live, with its last step but nothing that was filled in", async (t) => {
+  const world = await openSites(t, WITH_PERSON);
   const [one, two] = [await world.tree("one", PAINT), await world.tree("two", PAINT.replace("#f00", "#0f0"))];
   const [first, second] = [await one.agent(), await two.agent()];
   const [, reference] = (await first.open({ dark: true })).match(/Paint"? (@\w+)/);
   await second.open();
-  two.write("mine.html", `${world.script.replace("<script", "<script data-inspect")}<h1>Prices</h1>`);
-  const mine = await world.context.newPage();
-  await mine.goto(`${two.origin}/mine.html`);
-  await postComment(mine, "h1", "Too <b>large</b>");
 
   const status = await openStatus(world);
   const [cardOne, cardTwo] = [one, two].map(({ folder }) => row(status, "project", folder));
@@ -75,20 +73,56 @@ test("each worktree's card shows its session's tab live, its last step, how it s
   await first.act(click(reference));
   await awaitColour(cardOne.locator("img"), "blue");
   await cardOne.getByText("Last step: click Paint").waitFor();
-  await cardOne.getByText("working").waitFor();
   await first.act(fill("Name", SECRET));
   await cardOne.getByText("Last step: fill Name", { exact: true }).waitFor();
 
-  await second.failToAct(click("Save"));
-  await second.failToAct(click("Save"));
-  await cardTwo.getByText("last 2 calls failed").waitFor();
-  await cardTwo.getByText("Too <b>large</b>").waitFor();
-  assert.equal(await cardOne.locator(".comment").count(), 0);
-  await button(status, "Dismiss comment 1").click();
-  await status.locator(".comment").waitFor({ state: "detached" });
-
   await status.close();
   assert.equal(await first.evaluate("matchMedia('(prefers-color-scheme: dark)').matches"), "true");
+});
+
+test("a glance at the cards tells who is working, who is stuck and who is done, and what the person has asked", async (t) => {
+  const world = await openSites(t, { ...WITH_PERSON, flags: [AS_A_PERSON], config: "allow_dev_servers = true" });
+  const trees = {};
+  for (const name of ["checkout", "dark-mode", "pricing", "sign-in"]) {
+    const tree = await world.tree(name, fs.readFileSync(path.join(import.meta.dirname, "store.html"), "utf8"));
+    // The hook below is this process's, and so must be only one session's agent's.
+    const under = name === "pricing" ? [] : [process.execPath, "-e", RUN_CHILD];
+    trees[name] = { ...tree, session: await tree.agent({ name: name === "sign-in" ? "codex" : "claude-code", under }) };
+    await trees[name].session.open({ url: `/#${name}`, dark: name === "dark-mode", width: 1000, height: 625 });
+  }
+  const { checkout, pricing } = trees;
+  await checkout.session.act(fill("Postcode", "EH1 2NG"), click("Express"));
+  await trees["dark-mode"].session.result("page_screenshot");
+  for (let n = 0; n < 2; n++) await trees["sign-in"].session.failToAct(click("Continue"));
+  await pricing.session.act(click("Yearly"));
+  const hook = spawn(path.join(BIN, "tabmux-shim"), ["--wake"], {
+    env: { ...world.env, CLAUDE_CODE_ENTRYPOINT: "cli" },
+  });
+  world.onEnd(() => hook.kill());
+  checkout.write("mine.html", `<title>Checkout</title>${world.script.replace("<script", "<script data-inspect")}<h1>Total</h1>`);
+  const mine = await world.context.newPage();
+  await mine.goto(`${checkout.origin}/mine.html`);
+  await postComment(mine, "h1", "The total leaves out <VAT>");
+
+  const status = await openStatus(world);
+  const card = (name) => row(status, "project", trees[name].folder);
+  await card("pricing").getByText("done just now").waitFor();
+  await card("sign-in").getByText("last 2 calls failed").waitFor();
+  await card("checkout").getByText("The total leaves out <VAT>").waitFor();
+  await checkout.session.act(click("Express"));
+  await card("checkout").getByText("working").waitFor();
+  assert.equal(await status.locator(".comment").count(), 1);
+  for (const image of await status.locator(".tile img").all()) await image.and(status.locator("[src]")).waitFor();
+  await picture(status, "status-agents");
+
+  await pricing.session.call("page_text");
+  await card("pricing").getByText("working").waitFor();
+  await button(status, "Dismiss comment 1").click();
+  await status.locator(".comment").waitFor({ state: "detached" });
+  assert.doesNotMatch(await checkout.session.call("page_comments"), /VAT/);
+  await status.setViewportSize({ width: 390, height: 700 });
+  await takeOver(status, card("sign-in"));
+  await picture(status, "status-stage");
 });
 
 test("pictures are made only of a tab that is in sight, and a page that draws none holds up no call", async (t) => {
@@ -139,7 +173,7 @@ test("the person logs in at a provider, while the agent is told to wait and lear
   const world = await openSites(t, WITH_PERSON);
   const tree = await world.tree("one", banded(`<a href="${world.origin}/sign-in">Sign in</a>`));
   const signIn = `event.preventDefault(); if (code.value === "${SECRET}é!") location = "${tree.origin}/login?as=kim"`;
-  world.serve("/sign-in", banded(`<form onsubmit='${signIn}'><input id="code"></form>`));
+  world.serve("/sign-in", banded(`<body style="background: #0f0"><form onsubmit='${signIn}'><input id="code"></form>`));
   const agent = await tree.agent();
   await agent.open();
   const status = await openStatus(world);
@@ -150,6 +184,7 @@ test("the person logs in at a provider, while the agent is told to wait and lear
 
   await clickBand(status, 0);
   await awaitAddress(status, "/sign-in");
+  await awaitColour(status.locator("#picture"), "green");
   await clickBand(status, 0);
   await status.keyboard.type(`${SECRET}x`);
   await status.keyboard.press("Escape");
@@ -157,7 +192,7 @@ test("the person logs in at a provider, while the agent is told to wait and lear
   await status.keyboard.insertText("é");
   await status.keyboard.type("!\n");
   await awaitAddress(status, "/me");
-  await picture(status, "status-stage");
+  await awaitColour(status.locator("#picture"), "white");
   await status.keyboard.press("Alt+Shift+H");
 
   assert.match(await awaitHandBack(agent), /user=kim/);

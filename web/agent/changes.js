@@ -6,7 +6,6 @@ import { headingLines, outlineLines } from "../script/reading/outline.js";
 import { referencedElement } from "../script/reading/references.js";
 import { findTarget } from "../script/reading/targets.js";
 import { Reading } from "../script/reading/tree.js";
-import { Reading } from "../script/reading/tree.js";
 import { isVisible, squeeze } from "../script/reading/visible.js";
 import { markNow, problemsSince } from "../script/recording/tools.js";
 import { changedLines } from "./lines.js";

@@ -117,7 +117,7 @@ export function appsSection(snapshot, filter) {
     fold("defaults", `${others.length} more with the default settings`, element("ul", "rows", ...others)),
     fold(
       "rules",
-      `${count(rules.length, "rule")}, of which the first that matches decides`,
+      count(rules.length, "rule") + (rules.length > 1 ? ", of which the first that matches decides" : ""),
       element("ol", "rules", ...ruleRows.filter((row) => filter.matches(row))),
     ),
   ];

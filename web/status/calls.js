@@ -5,7 +5,7 @@
 import { element, projectOf } from "../dom.js";
 import { verdictOf } from "../outcomes.js";
 import { badge, button, code, count, having, heading, line } from "../parts.js";
-import { linkToSession, linkToTab } from "./anchors.js";
+import { branchOf, linkToSession, linkToTab } from "./anchors.js";
 import { agentOf } from "./sessions.js";
 
 /** As many as the broker keeps. */
@@ -46,7 +46,7 @@ function callRow(call, { status }, id) {
       id && button("Cancel", `Cancel ${tool}`, { cancel: id }),
     ),
     line(
-      `${projectOf(project?.path ?? cwd)}${project?.branch ? ` (${project.branch})` : ""}${machine ? ` on ${machine}` : ""}`,
+      `${projectOf(project?.path ?? cwd)}${project && branchOf(project) ? ` (${project.branch})` : ""}${machine ? ` on ${machine}` : ""}`,
       element("span", "", caller && `${agentOf(caller)} `, caller ? linkToSession(session) : code(session)),
       tab ? linkToTab(tab) : provider && element("span", "", app, " ", code(provider)),
     ),

@@ -3,8 +3,6 @@
 /** @import { Picture } from "./types.js" */
 
 const BUTTONS = ["left", "middle", "right"];
-/** The browser on a Mac leaves these to the system's menus, which a tab without a window lacks. @type {Record<string, string>} */
-const COMMANDS = { a: "selectAll", z: "undo", Z: "redo", Backspace: "deleteToBeginningOfLine" };
 
 /** @param {MouseEvent | KeyboardEvent} event */
 const modifiersOf = ({ altKey, ctrlKey, metaKey, shiftKey }) => +altKey + 2 * +ctrlKey + 4 * +metaKey + 8 * +shiftKey;
@@ -17,11 +15,16 @@ function textOf(event) {
   return event.key === "Enter" ? "\r" : [...event.key].length === 1 ? event.key : "";
 }
 
-/** What is pasted or composed arrives as text, once this browser has had the keys for it. @param {KeyboardEvent} event */
-function leadsToText({ key, code, isComposing, ctrlKey, metaKey, shiftKey }) {
-  const isPaste =
-    ((ctrlKey || metaKey) && (key.toLowerCase() === "v" || code === "KeyV")) || (shiftKey && key === "Insert");
-  return isPaste || isComposing || ["Dead", "Process", "Unidentified"].includes(key);
+/**
+ * What is pasted or composed arrives as text, once this browser has had the keys for it. Nothing is
+ * copied in the tab, as agents share its clipboard.
+ * @param {KeyboardEvent} event
+ */
+function staysHere({ key, code, isComposing, ctrlKey, metaKey, shiftKey, altKey }) {
+  const isLetterOfClipboard = /^[cxv]$/i.test(key) || /^Key[CXV]$/.test(code);
+  const isForClipboard =
+    ((ctrlKey || metaKey) && !altKey && isLetterOfClipboard) || key === "Insert" || (shiftKey && key === "Delete");
+  return isForClipboard || isComposing || ["Dead", "Process", "Unidentified"].includes(key);
 }
 
 /**
@@ -55,10 +58,9 @@ export function forwardInput(image, keyboard, held, send) {
   image.oncontextmenu = () => !held();
 
   keyboard.onkeydown = keyboard.onkeyup = (event) => {
-    if (!held() || leadsToText(event)) return;
+    if (!held() || staysHere(event)) return;
     event.preventDefault();
-    const { type, key, code, keyCode, repeat, metaKey, shiftKey } = event;
-    const command = type === "keydown" && metaKey && COMMANDS[shiftKey && key === "z" ? "Z" : key];
+    const { type, key, code, keyCode, repeat } = event;
     send({
       key: {
         type: type === "keydown" ? "keyDown" : "keyUp",
@@ -69,7 +71,6 @@ export function forwardInput(image, keyboard, held, send) {
         text: textOf(event),
         // With Control or Alt the tab would take a character for a shortcut.
         modifiers: textOf(event) && event.ctrlKey ? 0 : modifiersOf(event),
-        commands: command ? [command] : [],
       },
     });
   };

@@ -4,7 +4,7 @@
 /** @import { Call, Comment, Project, Session, Snapshot } from "./types.js" */
 import { element, projectOf } from "../dom.js";
 import { badge, button, code, count, having, heading, line } from "../parts.js";
-import { linkToSession } from "./anchors.js";
+import { branchOf, linkToSession } from "./anchors.js";
 import { sessionRow } from "./sessions.js";
 import { isOwnTab, ownTab, tabRow, worksIn } from "./tabs.js";
 
@@ -38,7 +38,8 @@ function cardsOf(snapshot, sessions, ended) {
   const cards = new Map();
   /** @param {Place | null} place @param {HTMLElement} row @param {boolean} hasTab */
   const add = (place, row, hasTab) => {
-    const { path = "", branch, machine } = place ?? {};
+    const { path = "", machine } = place ?? {};
+    const branch = place && branchOf(place);
     const key = machine ? `${machine}:${path}` : path;
     const title = element("h3", "", path ? projectOf(path) : SHARED, " ", branch && badge(branch, "accent"));
     const card = cards.get(key) ?? { head: element("div", "", title, line(key)), hasTab, rows: [] };
@@ -77,17 +78,12 @@ export function projectsSection(snapshot, ended, filter) {
   const cards = [...cardsOf(snapshot, sessions, ended)].sort(
     ([a, one], [b, other]) => Number(other.hasTab) - Number(one.hasTab) || a.localeCompare(b, "en", { numeric: true }),
   );
-  /** Those with a picture are tall, and have a grid of their own. @param {boolean} hasTab */
-  const grid = (hasTab) => {
-    const shown = cards.flatMap(([key, card]) => {
-      const rows = card.hasTab === hasTab ? card.rows.filter((row) => filter.matches(row, card.head)) : [];
-      if (rows.length === 0) return [];
-      return having(element("div", "project", card.head, element("ul", "", ...rows)), { "data-key": key });
-    });
-    return shown.length > 0 && having(element("div", "cards", ...shown), { "data-key": String(hasTab) });
-  };
-  const grids = [grid(true), grid(false)];
-  if (filter.isOn && !grids.some(Boolean)) return [];
+  const shown = cards.flatMap(([key, card]) => {
+    const rows = card.rows.filter((row) => filter.matches(row, card.head));
+    if (rows.length === 0) return [];
+    return having(element("div", "project", card.head, element("ul", "", ...rows)), { "data-key": key });
+  });
+  if (filter.isOn && shown.length === 0) return [];
   const background = sessions.filter(({ host }) => host.kind === "background").length;
   const counts = [
     count(sessions.length, "session") + (background > 0 ? ` (${background} in the background)` : ""),
@@ -100,6 +96,6 @@ export function projectsSection(snapshot, ended, filter) {
   return [
     heading("Projects", counts.join(" · ")),
     (sessions.length === 0 || providers.length === 0) && !filter.isOn && element("p", "empty", ...advice),
-    ...grids,
+    element("div", "cards", ...shown),
   ];
 }

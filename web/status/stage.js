@@ -94,7 +94,7 @@ stage.addEventListener(
   },
   true,
 );
-toggle.onclick = ({ detail }) => {
+toggle.onclick = (/** @type {MouseEvent} */ { detail }) => {
   // The second half of a double click would hand it back.
   if (detail < 2 && toggle.ariaDisabled !== "true") sendToHost({ takeOver: isHolding() ? null : view?.tab });
 };

@@ -143,11 +143,7 @@ impl Cdp {
                 "Target.detachedFromTarget" => text(&message.params["sessionId"]),
                 _ => &message.session_id,
             };
-            let observer = self
-                .observers
-                .borrow()
-                .get(session)
-                .and_then(Weak::upgrade);
+            let observer = self.observers.borrow().get(session).and_then(Weak::upgrade);
             return observer
                 .into_iter()
                 .for_each(|it| it.observe(&message.method, &message.params));

@@ -25,6 +25,7 @@ use crate::site_data::Context;
 pub const AGENT: &str = r#"window[Symbol.for("tabmux.agent")]"#;
 /// A page that gives no sign of life for this long is taken to be in an endless loop.
 const STUCK_AFTER: Duration = Duration::from_secs(5);
+const ASK_AGAIN: Duration = Duration::from_millis(30);
 const MAX_NOTES: usize = 10;
 
 pub struct Page {
@@ -202,6 +203,15 @@ impl Page {
         tokio::select! {
             answer = answer => answer,
             () = self.until_stuck() => Err(self.end_script().await),
+        }
+    }
+
+    /// Sends a command again until it is taken, or the page has ended. The browser refuses some
+    /// while one document takes another's place.
+    pub async fn insist(&self, method: &str, params: Value) {
+        let send = || self.cdp.send(&self.session, method, params.clone());
+        while !self.state().has_ended && send().await.is_err() {
+            tokio::time::sleep(ASK_AGAIN).await;
         }
     }
 

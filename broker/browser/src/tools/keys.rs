@@ -121,7 +121,7 @@ fn events(key: &str, code: &str, number: u32, text: &str, modifiers: u8) -> [Val
 /// What a shortcut does to text, unless the page handles it. On macOS the system's menus do that, so
 /// the browser must be told. An agent seldom knows which system the tab is on, so a Mac's shortcuts
 /// and a PC's both work on each.
-fn editing_command(code: &str, modifiers: u8) -> Option<String> {
+pub fn editing_command(code: &str, modifiers: u8) -> Option<String> {
     let has_shift = modifiers & SHIFT != 0;
     let command = match (modifiers & !SHIFT, code, has_shift) {
         (CONTROL | META, "KeyA", false) => "selectAll",

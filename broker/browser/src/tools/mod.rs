@@ -4,7 +4,7 @@ mod act;
 mod effect;
 mod eval;
 mod input;
-mod keys;
+pub mod keys;
 mod open;
 mod screenshot;
 

@@ -38,8 +38,19 @@ impl Size {
 /// Waits until the page looks unlike `last`. `None` once it has ended.
 pub async fn next(page: &Page, size: Size, last: Option<&Picture>) -> Option<Picture> {
     let _waiting = Waiting::begin(page, size.side());
-    page.until(|state| state.picture.as_ref().is_some_and(|it| Some(it) != last))
-        .await;
+    let largest = page.state().awaited_sides.iter().copied().max();
+    let start = async {
+        // A start always brings a picture, also of a page that is still.
+        page.tell("Page.stopScreencast", json!({}));
+        let how =
+            json!({ "format": "jpeg", "quality": 80, "maxWidth": largest, "maxHeight": largest });
+        page.insist("Page.startScreencast", how).await;
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = start => {}
+        () = page.until(|state| state.picture.as_ref().is_some_and(|it| Some(it) != last)) => {}
+    }
     let state = page.state();
     state.picture.clone().filter(|_| !state.has_ended)
 }
@@ -51,13 +62,6 @@ impl<'a> Waiting<'a> {
         let mut state = page.state_mut();
         state.awaited_sides.push(side);
         state.picture = None;
-        let largest = state.awaited_sides.iter().max();
-        // A start always brings a picture, also of a page that is still.
-        page.tell("Page.stopScreencast", json!({}));
-        page.tell(
-            "Page.startScreencast",
-            json!({ "format": "jpeg", "quality": 80, "maxWidth": largest, "maxHeight": largest }),
-        );
         Self(page, side)
     }
 }

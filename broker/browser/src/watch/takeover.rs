@@ -3,16 +3,17 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::spawn_local;
 use tokio::time::{Instant, timeout};
 
 use crate::bounds::origin_of;
+use crate::cdp::text;
 use crate::page::{AGENT, Page};
 use crate::tab::{Tab, User};
 use crate::task::Task;
+use crate::tools::keys::editing_command;
 
 /// How long a call that is running may take to end by itself.
 const CALL_ENDS_WITHIN: Duration = Duration::from_secs(2);
@@ -79,7 +80,14 @@ impl Takeover {
         let front = self.page.clone().front();
         match input {
             Input::Mouse(event) => front.tell("Input.dispatchMouseEvent", event),
-            Input::Key(event) => front.tell("Input.dispatchKeyEvent", event),
+            Input::Key(mut event) => {
+                let modifiers = event["modifiers"].as_u64().unwrap_or_default() as u8;
+                let command = editing_command(text(&event["code"]), modifiers);
+                if let Some(command) = command.filter(|_| event["type"] == "keyDown") {
+                    event["commands"] = json!([command]);
+                }
+                front.tell("Input.dispatchKeyEvent", event);
+            }
             Input::Text(text) => front.tell("Input.insertText", json!({ "text": text })),
             Input::Go(url) if origin_of(&url).is_some() => {
                 front.tell("Page.navigate", json!({ "url": url }));
@@ -98,10 +106,10 @@ impl Drop for Takeover {
         tab.user.send_replace(User::Changing);
         spawn_local(async move {
             // What can't be cleared must not be shown.
-            if !matches!(
-                timeout(CLEARS_WITHIN, clear(&page, has_typed)).await,
-                Ok(Ok(()))
-            ) {
+            if timeout(CLEARS_WITHIN, clear(&page, has_typed))
+                .await
+                .is_err()
+            {
                 page.close();
             }
             page.state_mut().is_lent = false;
@@ -118,7 +126,7 @@ impl Drop for Takeover {
 ///
 /// Emptying a field could have an app save it so. Loading the page anew changes nothing there, but
 /// ends a login that is only in memory, so it is done only if a field may still hold something.
-async fn clear(page: &Page, has_typed: bool) -> Result<()> {
+async fn clear(page: &Page, has_typed: bool) {
     let windows = std::mem::take(&mut page.state_mut().windows);
     windows.iter().for_each(|window| window.close());
     page.end_dialog(None);
@@ -126,22 +134,20 @@ async fn clear(page: &Page, has_typed: bool) -> Result<()> {
     let is_clear = page.send("Runtime.evaluate", command).await;
     let is_clear = is_clear.is_ok_and(|answer| answer["result"]["value"] == true);
     if !has_typed {
-        return Ok(());
+        return;
     }
-    if !is_clear || !page.state().frames.is_empty() {
-        // A question about leaving is now answered for the person.
-        page.state_mut().is_lent = false;
-        let (url, loads) = (page.state().url.clone(), page.state().loads);
-        // A reload could send a form again, and going to the same fragment would only scroll.
-        page.tell("Page.navigate", json!({ "url": "about:blank" }));
-        page.until(|state| state.loads > loads && state.url == "about:blank")
-            .await;
-        ensure!(!page.state().has_ended);
-        page.send("Page.resetNavigationHistory", json!({})).await?;
-        page.state_mut().is_loading = true;
-        page.tell("Page.navigate", json!({ "url": url }));
-        return Ok(());
+    let forget_history = || page.insist("Page.resetNavigationHistory", json!({}));
+    if is_clear && page.state().frames.is_empty() {
+        return forget_history().await;
     }
-    page.send("Page.resetNavigationHistory", json!({})).await?;
-    Ok(())
+    // A question about leaving is now answered for the person.
+    page.state_mut().is_lent = false;
+    let (url, loads) = (page.state().url.clone(), page.state().loads);
+    // A reload could send a form again, and going to the same fragment would only scroll.
+    page.tell("Page.navigate", json!({ "url": "about:blank" }));
+    page.until(|state| state.loads > loads && state.url == "about:blank" && !state.is_loading)
+        .await;
+    forget_history().await;
+    page.state_mut().is_loading = true;
+    page.tell("Page.navigate", json!({ "url": url }));
 }
