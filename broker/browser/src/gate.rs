@@ -4,14 +4,14 @@
 //! a connection is judged by where it really leads, whichever page, frame or worker made it.
 
 use std::cell::RefCell;
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use tabmux_core::model::{Doubt, Project, Served};
 use tabmux_core::text::label;
-use tabmux_daemon::os;
+use tabmux_daemon::{addresses, os};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional_with_sizes};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::spawn_local;
@@ -89,12 +89,7 @@ impl Rules {
     async fn connect(&self, host: &str, port: u16) -> Result<TcpStream> {
         let name = host.trim_end_matches('.');
         let server = match name == "localhost" || name.ends_with(".localhost") {
-            // Both at once, as Windows takes seconds to refuse one.
-            true => tokio::select! {
-                Ok(server) = TcpStream::connect((Ipv6Addr::LOCALHOST, port)) => server,
-                Ok(server) = TcpStream::connect((Ipv4Addr::LOCALHOST, port)) => server,
-                else => bail!("has no server"),
-            },
+            true => addresses::connect(port).await.context("has no server")?,
             false => TcpStream::connect((host, port))
                 .await
                 .context("can't be reached")?,
