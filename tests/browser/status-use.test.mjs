@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import test from "node:test";
 import { awaitState, openWorld, picture } from "./harness.mjs";
 import { button, isInSight, openStatus, row } from "./status.mjs";
+import { skipsWithout } from "./system.mjs";
 
 const notes = (world) =>
   `${world.script}<script>tab = tabmux.connect({ name: "notes", tools: ["add_note", "delete_note"].map((name) => ({ name, execute: () => "done" })) })</script>`;
@@ -85,6 +86,7 @@ test("it opens by localhost, and can be reloaded after its tab was duplicated", 
 });
 
 test("what forbids is applied by the next broker if this one froze, and what allows is said not to be", async (t) => {
+  if (skipsWithout(t, "signals")) return;
   const world = await openWorld(t, { approved: false });
   const [status, { pid }] = [await openStatus(world), (await world.status()).broker];
   const other = world.origin.replace("localhost", "127.0.0.1");

@@ -9,6 +9,7 @@ import path from "node:path";
 import test from "node:test";
 import { BIN, awaitState, eventually, openWorld, picture, run } from "./harness.mjs";
 import { button, isInSight, openStatus, row } from "./status.mjs";
+import { skipsWithout } from "./system.mjs";
 
 const MARKUP = "<img src=x onerror=alert(1)><b>bold</b>";
 
@@ -41,6 +42,7 @@ async function openDevServer(world, project, branch, body) {
 }
 
 test("it follows sessions, tabs and calls by project, and keeps the focus and an open list meanwhile", async (t) => {
+  if (skipsWithout(t, "/bin/sh")) return;
   const world = await openWorld(t, {
     config: "allow_dev_servers = true\n[[rules]]\ntool = 'delete_*'\naction = 'deny'",
   });
@@ -199,6 +201,7 @@ test("one click lets a dev server in", async (t) => {
 });
 
 test("it carries on after a restart with true times, and says in sight when the broker is frozen or stopped", async (t) => {
+  if (skipsWithout(t, "signals")) return;
   const world = await openWorld(t);
   const [agent, status] = [await world.agent(), await openStatus(world)];
   const page = await world.open(html(world, "Notes", "notes", ["add_note"]));
@@ -329,6 +332,7 @@ test("without its key it shows nothing, and no other origin can frame it or open
 });
 
 test("the browser's command line gets a ticket that works once, and the page shows a broken config until it is mended", async (t) => {
+  if (skipsWithout(t, "$BROWSER")) return;
   const world = await openWorld(t);
   const [browser, opened, file] = ["browser", "opened", "config.toml"].map((name) => path.join(world.root, name));
   fs.writeFileSync(browser, `#!/bin/sh\necho "$1" > "${opened}"\n`, { mode: 0o755 });
