@@ -53,7 +53,7 @@ pub struct Link {
     pub made_in: BTreeMap<CallId, Option<ProjectView>>,
     /// The last line for which providers were asked for their tools again.
     pub refreshed_for: Seq,
-    /// The last line that was checked for whether servers and viewers must be looked for.
+    /// The last line that was checked for whether viewers must be looked for.
     pub looked_for: Seq,
     /// How many bytes are on their way to the shim.
     pub backlog: usize,
@@ -75,9 +75,9 @@ pub struct RootSearch {
 pub enum Servers {
     #[default]
     Unknown,
-    /// This line waits for them.
+    /// This call waits for them.
     Sought(CallId),
-    Found(Vec<Origin>),
+    Found(CallId, Vec<Origin>),
 }
 
 /// A question for the person, which the agent will send back with the call that it is about.

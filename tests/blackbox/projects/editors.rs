@@ -129,7 +129,8 @@ fn an_agent_without_a_handshake_is_asked_for_its_roots_by_each_call() {
         "io.modelcontextprotocol/protocolVersion": LATEST,
         "io.modelcontextprotocol/clientCapabilities": { "roots": {} },
     });
-    for root in worktrees(&world) {
+    for (root, port) in worktrees(&world).into_iter().zip(ports(&world)) {
+        let _server = DevServer::start(&root, port);
         let mut call = json!({ "name": "client_status", "_meta": meta });
         let asked = agent.request("tools/call", call.clone())["result"].take();
         assert_eq!(asked["inputRequests"]["roots"]["method"], "roots/list");
@@ -138,6 +139,7 @@ fn an_agent_without_a_handshake_is_asked_for_its_roots_by_each_call() {
         let status = text_of(&agent.request("tools/call", call));
         let status: Value = serde_json::from_str(&status).unwrap();
         assert_eq!(status["session"]["project"]["path"], json!(root));
+        assert_has(&status["devServers"].to_string(), &format!(":{port}/"));
     }
 }
 

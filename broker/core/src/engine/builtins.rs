@@ -220,7 +220,7 @@ fn no_project(session: &Session) -> Option<&'static str> {
 
 fn dev_servers(session: &Session) -> Option<&[Origin]> {
     match &session.link.servers {
-        Servers::Found(servers) => Some(servers),
+        Servers::Found(_, servers) => Some(servers),
         Servers::Unknown | Servers::Sought(_) => None,
     }
 }

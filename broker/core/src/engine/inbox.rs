@@ -10,7 +10,7 @@ use crate::mcp::builtin::{CLIENT_STATUS, LIST_CLIENT_TOOLS};
 use crate::mcp::{Action, Reply, Wanted, same_id};
 use crate::model::{CallId, SessionId};
 use crate::router::{Cause, Event, Request};
-use crate::session::{Router, Servers};
+use crate::session::Router;
 
 /// An agent that leaves this much unread is not read from either, until it catches up.
 pub const PAUSE_PAST: usize = 16 << 20;
@@ -35,13 +35,14 @@ impl Engine {
         if session.link.actions.is_empty() && !self.read_frame(id) {
             return;
         }
-        let Some(link) = self.touch(id) else {
-            return;
-        };
-        if link.locating.is_some() && link.actions.front().is_some_and(Action::needs_project) {
+        if self.must_wait_to_act(id) {
+            self.touched.push(id);
             self.searching.insert(id);
             return;
         }
+        let Some(link) = self.touch(id) else {
+            return;
+        };
         let action = link.actions.pop_front();
         if !link.actions.is_empty() || !link.inbox.is_empty() {
             self.state.lend().put_off(Peer::Agent(id));
@@ -113,7 +114,7 @@ impl Engine {
         if self.is_searching(id, is_replay) {
             return true;
         }
-        self.look_again(id, seq, line);
+        self.look_for_viewers(id, seq, line);
         if self.is_searching(id, is_replay) {
             return true;
         }
@@ -141,31 +142,37 @@ impl Engine {
         self.is_searching(id, is_replay)
     }
 
-    /// A server or a viewer that has only just started must be in the answer to a line that asks what there is.
-    fn look_again(&mut self, id: SessionId, seq: Seq, line: &[u8]) {
-        let state = &mut self.state;
+    /// The line that brings a call may also have brought roots that move the session.
+    fn must_wait_to_act(&mut self, session: SessionId) -> bool {
+        let link = &self.state.router[session].link;
+        match link.actions.front() {
+            Some(action) if action.needs_project() && link.locating.is_some() => true,
+            Some(Action::Call {
+                reply, name, args, ..
+            }) if name == CLIENT_STATUS || mentions(args.get().as_bytes(), CLIENT_STATUS) => {
+                let (line, index) = reply.ticket;
+                projects::awaits_servers(
+                    &mut self.state,
+                    CallId {
+                        session,
+                        line,
+                        index,
+                    },
+                )
+            }
+            _ => false,
+        }
+    }
+
+    /// A viewer that has only just opened must be in the answer to a line that asks what there is.
+    fn look_for_viewers(&mut self, id: SessionId, seq: Seq, line: &[u8]) {
+        let (state, viewers) = (&mut self.state, &mut self.adapters.cellucid);
         if state.router[id].link.looked_for == seq {
             return;
         }
         state.with_link(id, |link| link.looked_for = seq);
-        // A line that only mentions one of these costs a look and no more, so it is not parsed.
-        let names = |tool: &str| memchr::memmem::find(line, tool.as_bytes()).is_some();
-        let (asks_status, viewers) = (names(CLIENT_STATUS), &mut self.adapters.cellucid);
-        if asks_status {
-            let (session, line, index) = (id, seq, 0);
-            projects::find_servers(
-                state,
-                CallId {
-                    session,
-                    line,
-                    index,
-                },
-            );
-        }
-        if asks_status
-            || names(cellucid::STATUS)
-            || names(LIST_CLIENT_TOOLS)
-            || viewers.lacks_viewer(&state.lend(), id)
+        let asking = [CLIENT_STATUS, LIST_CLIENT_TOOLS, cellucid::STATUS];
+        if asking.iter().any(|tool| mentions(line, tool)) || viewers.lacks_viewer(&state.lend(), id)
         {
             viewers.look_again(&state.lend(), id);
         }
@@ -187,7 +194,6 @@ impl Engine {
     fn is_searching(&self, id: SessionId, is_replay: bool) -> bool {
         let link = &self.state.router[id].link;
         link.locating.is_some()
-            || matches!(link.servers, Servers::Sought(_))
             || self.awaits_roots_until(id).is_some()
             || self.adapters.cellucid.is_searching(id, is_replay)
     }
@@ -254,4 +260,9 @@ impl Engine {
             .find(|(_, caller)| is_it(&caller.reply))
             .map(|(call, _)| call)
     }
+}
+
+/// A call that only mentions a tool costs a needless look, which is less than parsing every call would.
+fn mentions(json: &[u8], tool: &str) -> bool {
+    memchr::memmem::find(json, tool.as_bytes()).is_some()
 }

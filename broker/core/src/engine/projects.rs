@@ -107,24 +107,30 @@ pub fn found(
     state.tell(Event::Located(id, location));
 }
 
-/// Looks for the dev servers that `client_status` will name, if the session works on a web app.
-pub fn find_servers(state: &mut State, line: CallId) {
-    let Some(Session { scope, link, .. }) = state.router.session_mut(line.session) else {
-        return;
+/// Whether a call to `client_status` must wait for the dev servers that it will name. The first
+/// time, this has them looked for, if the session works on a web app.
+pub fn awaits_servers(state: &mut State, call: CallId) -> bool {
+    let Some(Session { scope, link, .. }) = state.router.session_mut(call.session) else {
+        return false;
     };
-    link.servers = Servers::Unknown;
-    if let Some(project) = scope.project().filter(|_| scope.only.is_empty()) {
-        link.servers = Servers::Sought(line);
-        (state.outputs).push_back(Output::FindServers(line, project.clone()));
+    let project = scope.project().filter(|_| scope.only.is_empty());
+    match (&link.servers, project) {
+        (Servers::Sought(its) | Servers::Found(its, _), _) if *its == call => {}
+        (_, None) => link.servers = Servers::Unknown,
+        (_, Some(project)) => {
+            link.servers = Servers::Sought(call);
+            (state.outputs).push_back(Output::FindServers(call, project.clone()));
+        }
     }
+    link.servers == Servers::Sought(call)
 }
 
-/// Takes the servers that were found for a line that waits for them, or for a call's refusal.
+/// Takes the servers that were found for a call that waits for them, or for one's refusal.
 pub fn servers_found(state: &mut State, call: CallId, found: Vec<Origin>) {
     let addresses = addresses_for(state, call.session, found);
     match state.router.session_mut(call.session) {
         Some(Session { link, .. }) if link.servers == Servers::Sought(call) => {
-            link.servers = Servers::Found(addresses);
+            link.servers = Servers::Found(call, addresses);
         }
         _ => {
             let (cause, in_doubt) = (Cause::NoOwnTab(Some(addresses)), false);
