@@ -99,7 +99,10 @@ test("a glance at the cards tells who is working, who is stuck and who is done, 
     env: { ...world.env, CLAUDE_CODE_ENTRYPOINT: "cli" },
   });
   world.onEnd(() => hook.kill());
-  checkout.write("mine.html", `<title>Checkout</title>${world.script.replace("<script", "<script data-inspect")}<h1>Total</h1>`);
+  checkout.write(
+    "mine.html",
+    `<title>Checkout</title>${world.script.replace("<script", "<script data-inspect")}<h1>Total</h1>`,
+  );
   const mine = await world.context.newPage();
   await mine.goto(`${checkout.origin}/mine.html`);
   await postComment(mine, "h1", "The total leaves out <VAT>");
@@ -147,11 +150,13 @@ test("pictures are made only of a tab that is in sight, and a page that draws no
   await status.locator("#calls").evaluate((calls) => calls.scrollIntoView());
   assert.equal(await duringSteps(status), 0);
 
+  const before = status.pictures;
   await status.evaluate(() => {
     HTMLImageElement.prototype.decode = () => new Promise(() => {});
     document.querySelector(".tile").scrollIntoView();
   });
-  assert((await duringSteps(status)) <= 1);
+  await eventually("it has the picture that it never draws", () => status.pictures > before);
+  assert.equal(await duringSteps(status), 0);
 });
 
 test("a socket that has not proved the key gets no picture", async (t) => {
@@ -220,11 +225,10 @@ test("closing the page hands the tab back, with nothing left of what was typed",
     "the page has every key",
     () => tree.requests().filter((it) => it === "/api/invalid").length === SECRET.length,
   );
-  const seen = [await agent.call("client_status")];
   await status.close();
 
-  seen.push(await awaitHandBack(agent));
-  assert.match(seen[1], /#part[^]*Code/);
+  const seen = [await awaitHandBack(agent)];
+  assert.match(seen[0], /#part[^]*Code/);
   for (const tool of ["page_console", "page_network", "client_status"]) seen.push(await agent.call(tool));
   seen.push(await agent.evaluate("document.querySelector('input').value"));
   assert.doesNotMatch(seen.join(), /plum/);
@@ -232,7 +236,7 @@ test("closing the page hands the tab back, with nothing left of what was typed",
 
 test("a login in a window of its own, kept only in the page's memory, outlasts the handing back", async (t) => {
   const app = `<button onclick="open('/window.html', '', 'width=500,height=500')">Sign in</button>
-    <form onsubmit="event.preventDefault(); console.log(code.value); this.outerHTML = '<p>Checked'"><input id="code"></form>
+    <form onsubmit="event.preventDefault(); fetch('/api/slow').then(() => { console.log(code.value); this.outerHTML = '<p>Checked' })"><input id="code"></form>
     <script>onmessage = ({ data }) => document.body.append(data)</script>`;
   const { world, tree, agent } = await openPage(t, banded(app), WITH_PERSON);
   const finish = `if (prompt('Who?') === 'kim') { opener.postMessage('Signed in'); window.close() }`;
@@ -256,7 +260,7 @@ test("a login in a window of its own, kept only in the page's memory, outlasts t
   assert.doesNotMatch(await agent.call("page_console"), /plum/);
 });
 
-test("a running call is stopped and told so, one page has a tab at a time, and a broker's end hands it back", async (t) => {
+test("a running call is given up, one page has a tab at a time, and the end of a broker or a session ends that", async (t) => {
   const { world, tree, agent } = await openPage(t, PAINT, WITH_PERSON);
   const [status, other] = [await openStatus(world), await openStatus(world)];
   const running = agent.error("page_eval", { script: "fetch('/api/never')" });
@@ -270,9 +274,37 @@ test("a running call is stopped and told so, one page has a tab at a time, and a
   await status.getByLabel("The tab's address").fill("/login?as=link");
   await status.keyboard.press("Enter");
   await awaitAddress(status, "/me");
+  assert.doesNotMatch(await agent.call("client_status"), /\/me"/);
+  assert.match(await world.tabmux("log"), /page_eval.*unknown/);
   await world.killBroker();
   await status.getByText("the tab went back to its agent").waitFor();
   assert.match(await awaitHandBack(agent), /user=link/);
   await button(status, "Take over").click();
   await button(status, "Hand back").waitFor();
+
+  agent.shim.stdin.end();
+  await status.getByText("Its page has been closed").first().waitFor();
+  assert.equal(await status.title(), "tabmux");
+});
+
+test("an app's tool may finish before the person has the tab, and handing back confirms nothing for them", async (t) => {
+  const save = `{ name: "save", description: "Saves.", execute: () => fetch("/api/slow").then(() => "saved") }`;
+  const remove = `for (const n of [1, 2]) document.body.append(confirm('Delete?') ? 'Deleted ' : 'Kept ')`;
+  const app = banded(
+    `<button onclick="${remove}">Delete</button><script>document.modelContext.registerTool(${save})</script>`,
+  );
+  const { world, tree, agent } = await openPage(t, app, WITH_PERSON);
+  const status = await openStatus(world);
+  await status.locator(".tile").click();
+  await status.locator("#picture[src]").waitFor();
+  const saving = agent.call("save");
+  await eventually("it runs", () => tree.requests().includes("/api/slow"));
+  await button(status, "Take over").click();
+  assert.match(await saving, /saved/);
+
+  await button(status, "Hand back").waitFor();
+  await clickBand(status, 0);
+  await status.getByText("Delete?").waitFor();
+  await button(status, "Hand back").click();
+  assert.match(await awaitHandBack(agent), /Kept Kept/);
 });

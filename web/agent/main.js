@@ -8,7 +8,7 @@ import { fieldOf, focusOn, isFileInput, prepareToFill, selectNatively } from "./
 import { areaOf, dropPoint, endClick, guardClicks, pointAt, pointAtOption, prepareToScroll } from "./pointing.js";
 import { settle, watchActivity } from "./settling.js";
 import { readStorage, restoreStorage } from "./storage.js";
-import { beginTakeover, endTakeover } from "./takeover.js";
+import { beginTakeover, endTakeover, forgetTyping } from "./takeover.js";
 
 /** @param {string} id @param {unknown} value A function is called, as other browser tools take one. */
 const describeValue = (id, value) =>
@@ -38,6 +38,7 @@ if (window === window.top) {
     fieldOf,
     focusOn,
     forgetStart,
+    forgetTyping,
     isFileInput,
     pointAt,
     pointAtOption,

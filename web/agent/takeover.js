@@ -25,16 +25,17 @@ export function beginTakeover() {
   addEventListener("input", noteTyping, true);
 }
 
-/** Whether no field holds what was typed. @param {boolean} hasTyped Perhaps in an earlier page. */
-export function endTakeover(hasTyped) {
+export function endTakeover() {
   document.adoptedStyleSheets = document.adoptedStyleSheets.filter((sheet) => sheet !== listsInPage);
   removeEventListener("input", noteTyping, true);
-  if (hasTyped) {
-    eraseRecording();
-    openRecording(performance.now());
-  }
-  const [fields, texts] = [[...typedIn.keys()], [...typedIn.values()].filter(Boolean)];
   typedIn.clear();
+}
+
+/** Erases the console and the requests, and tells whether no field holds what was typed. */
+export function forgetTyping() {
+  eraseRecording();
+  openRecording(performance.now());
+  const [fields, texts] = [[...typedIn.keys()], [...typedIn.values()].filter(Boolean)];
   // A Show button may put another field in a password's place.
   const hasCopy = selectThroughRoots(document, "input, textarea").some((field) => texts.includes(textIn(field)));
   return !hasCopy && fields.every((field) => !field.isConnected || textIn(field) === "");

@@ -19,7 +19,7 @@ export function drawPicture(image, { jpeg }) {
 /** @param {About | undefined} about */
 export function captionOf(about) {
   if (!about) return "No live picture";
-  if (about.url === null) return "It has no page open";
+  if (about.url === null) return "Its page has been closed";
   return about.holder === "agent" ? about.step && `Last step: ${about.step}` : "You have taken it over";
 }
 

@@ -13,7 +13,6 @@ use tabmux_daemon::wire::{self, Reader};
 use tabmux_proto::frame::Frame;
 use tokio::io::{AsyncWriteExt, WriteHalf};
 use tokio::sync::mpsc;
-use tokio::task::spawn_local;
 
 use crate::tab::Tab;
 use crate::task::Task;
@@ -141,13 +140,7 @@ async fn take(tab: &Rc<Tab>, message: FromBroker) {
             let calls = &mut *tab.calls.borrow_mut();
             calls.offered.retain(|(known, _)| *known != id);
             calls.running.retain(|(known, _)| *known != id);
-            let tab = tab.clone();
-            spawn_local(async move {
-                tab.review_origin().await;
-                if let (Ok(page), Some(origin)) = (tab.page(), tab.origin()) {
-                    let _ = page.watch::<()>(&origin, "cancelTool", json!([id])).await;
-                }
-            });
+            tab.cancel(id);
         }
         FromBroker::Close | FromBroker::Unknown => {}
     }

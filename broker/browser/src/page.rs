@@ -1,12 +1,13 @@
 //! One page of the browser: what has happened in it, and running our script's functions there.
 
+mod person;
+
 use std::cell::{Ref, RefCell, RefMut};
 use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tabmux_core::json;
@@ -16,6 +17,7 @@ use tabmux_daemon::web::script;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
+pub use self::person::{Dialog, Picture};
 use crate::bounds::origin_of;
 use crate::cdp::{Cdp, Observer, ROOT, text};
 use crate::requests::Requests;
@@ -76,21 +78,6 @@ pub struct State {
     pub awaited_sides: Vec<u32>,
 }
 
-#[derive(Clone, PartialEq, Serialize)]
-pub struct Dialog {
-    kind: String,
-    message: String,
-}
-
-#[derive(Clone, PartialEq, Serialize)]
-pub struct Picture {
-    /// In base64.
-    jpeg: String,
-    /// Of the window, in CSS pixels.
-    width: Value,
-    height: Value,
-}
-
 impl Page {
     pub async fn open(cdp: Rc<Cdp>, context: Rc<Context>) -> Result<Rc<Self>> {
         // In a window of its own it counts as visible, whatever else is open.
@@ -130,47 +117,9 @@ impl Page {
         );
         // A load that began before all this had reached the page would go unseen.
         let script = json!({ "source": script::for_private_tab() });
-        page.cdp
-            .send(
-                &page.session,
-                "Page.addScriptToEvaluateOnNewDocument",
-                script,
-            )
+        page.ask("Page.addScriptToEvaluateOnNewDocument", script)
             .await?;
         Ok(page)
-    }
-
-    /// Gives it to the person.
-    pub fn lend(&self) {
-        self.state_mut().is_lent = true;
-        // A step that was stopped may have left a drag half done.
-        self.tell("Input.setInterceptDrags", json!({ "enabled": false }));
-        self.evaluate(&format!("{AGENT}?.beginTakeover()"));
-    }
-
-    /// Shows the person a window that was opened while they had it.
-    pub async fn lend_window(self: Rc<Self>, target: String) -> Result<()> {
-        let window = Self::attach(self.cdp.clone(), self.context.clone(), &target).await?;
-        window.lend();
-        // It began to load before it was attached.
-        let about = json!({ "targetId": target });
-        let about = self.cdp.send(ROOT, "Target.getTargetInfo", about).await?;
-        if window.state().url.is_empty() {
-            window.state_mut().url = text(&about["targetInfo"]["url"]).to_owned();
-        }
-        let is_lent = self.state().is_lent;
-        match is_lent {
-            true => self.state_mut().windows.push(window),
-            false => window.close(),
-        }
-        Ok(())
-    }
-
-    /// Its latest window that is still open, or else itself.
-    pub fn front(self: Rc<Self>) -> Rc<Self> {
-        let is_open = |window: &&Rc<Self>| !window.state().has_ended;
-        let window = self.state().windows.iter().rfind(is_open).cloned();
-        window.unwrap_or(self)
     }
 
     pub fn state(&self) -> Ref<'_, State> {
@@ -192,6 +141,11 @@ impl Page {
         self.cdp.tell(&self.session, method, params);
     }
 
+    /// Sends a command at once, whose answer may be awaited later.
+    pub fn ask(&self, method: &str, params: Value) -> impl Future<Output = Result<Value>> + use<> {
+        self.cdp.send(&self.session, method, params)
+    }
+
     /// Runs a script whose outcome does not matter.
     pub fn evaluate(&self, script: &str) {
         self.tell("Runtime.evaluate", json!({ "expression": script }));
@@ -199,7 +153,7 @@ impl Page {
 
     /// Sends a command, and waits for as long as the page is alive.
     pub async fn send(&self, method: &str, params: Value) -> Result<Value> {
-        let answer = self.cdp.send(&self.session, method, params);
+        let answer = self.ask(method, params);
         tokio::select! {
             answer = answer => answer,
             () = self.until_stuck() => Err(self.end_script().await),
@@ -209,18 +163,13 @@ impl Page {
     /// Sends a command again until it is taken, or the page has ended. The browser refuses some
     /// while one document takes another's place.
     pub async fn insist(&self, method: &str, params: Value) {
-        let send = || self.cdp.send(&self.session, method, params.clone());
-        while !self.state().has_ended && send().await.is_err() {
+        while !self.state().has_ended && self.ask(method, params.clone()).await.is_err() {
             tokio::time::sleep(ASK_AGAIN).await;
         }
     }
 
     async fn is_alive(&self) -> bool {
-        let ping = self.cdp.send(
-            &self.session,
-            "Runtime.evaluate",
-            json!({ "expression": "0" }),
-        );
+        let ping = self.ask("Runtime.evaluate", json!({ "expression": "0" }));
         timeout(STUCK_AFTER, ping).await.is_ok()
     }
 
@@ -265,11 +214,7 @@ impl Page {
         args: Value,
     ) -> Result<T> {
         let command = Self::invocation(origin, function, args);
-        Self::outcome(
-            self.cdp
-                .send(&self.session, "Runtime.evaluate", command)
-                .await?,
-        )
+        Self::outcome(self.ask("Runtime.evaluate", command).await?)
     }
 
     fn invocation(origin: &Origin, function: &str, args: Value) -> Value {
@@ -300,8 +245,7 @@ impl Page {
             json!({ "targetId": self.target }),
         );
         self.cdp.give_up(&self.session);
-        let windows = std::mem::take(&mut self.state_mut().windows);
-        windows.iter().for_each(|window| window.close());
+        self.close_windows();
         self.state_mut().has_ended = true;
         self.changed.notify_waiters();
     }
@@ -312,13 +256,8 @@ impl Page {
         self.tell("Page.handleJavaScriptDialog", answer);
     }
 
-    /// An open dialog stops the page, so it is left only for the person.
+    /// An open dialog would stop the page, and nobody is there to see it.
     fn answer_dialog(&self, params: &Value) {
-        if self.state().is_lent {
-            let [kind, message] = ["type", "message"].map(|key| text(&params[key]).to_owned());
-            self.state_mut().dialog = Some(Dialog { kind, message });
-            return;
-        }
         let is_readable =
             origin_of(text(&params["url"])).is_some_and(|it| Some(it) == self.state().readable);
         let (kind, said) = (text(&params["type"]), quoted(&params["message"]));
@@ -384,9 +323,6 @@ impl Observer for Page {
                 (state.is_loading, state.awaits_document) = (true, false);
                 state.frames.clear();
                 state.requests.forget_page();
-                if state.is_lent {
-                    self.evaluate(&format!("{AGENT}?.beginTakeover()"));
-                }
             }
             "Page.navigatedWithinDocument" if is_top => state.url = text(&params["url"]).to_owned(),
             "Page.domContentEventFired" => state.is_loading = false,
@@ -394,16 +330,6 @@ impl Observer for Page {
                 (state.is_loading, state.awaits_document) = (false, false)
             }
             "Page.fileChooserOpened" => state.chooser = Some(params["backendNodeId"].clone()),
-            "Page.javascriptDialogClosed" => state.dialog = None,
-            "Page.screencastFrame" => {
-                let frame = json!({ "sessionId": params["sessionId"] });
-                self.tell("Page.screencastFrameAck", frame);
-                state.picture = Some(Picture {
-                    jpeg: text(&params["data"]).to_owned(),
-                    width: params["metadata"]["deviceWidth"].clone(),
-                    height: params["metadata"]["deviceHeight"].clone(),
-                });
-            }
             "Input.dragIntercepted" => state.dragged = Some(params["data"].clone()),
             _ => {}
         }
@@ -411,8 +337,9 @@ impl Observer for Page {
         if let Some(why) = refusal.filter(|_| params["type"] != "Document") {
             self.note(format!("A connection was not made: {why}"));
         }
+        self.observe_for_person(event, params);
         match event {
-            "Page.javascriptDialogOpening" => self.answer_dialog(params),
+            "Page.javascriptDialogOpening" if !self.state().is_lent => self.answer_dialog(params),
             "Page.windowOpen" => self.note(format!("The page opened a new window, which was closed. page_open can go to its address: {}", bare(text(&params["url"])))),
             "Inspector.targetCrashed" | "Inspector.detached" | "Target.detachedFromTarget" => self.close(),
             _ => {}

@@ -210,12 +210,27 @@ impl Tab {
         }
     }
 
-    /// Goes by its page again, after the person had it or a `page_open` for another origin did not run.
-    pub async fn review_origin(&self) {
-        if let Ok(page) = self.page() {
-            let _ = self.read_app(&page).await;
-        }
+    /// The broker learns first where the person has left it, so that no call runs under the old origin's rules.
+    pub async fn give_to_agent(self: &Rc<Self>, page: &Page) {
+        let _ = self.readable(page).await;
+        self.used_at.set(Instant::now());
+        self.user.send_replace(User::Agent);
         self.register();
+        self.save_soon();
+    }
+
+    /// Tells the page that a call is no longer wanted, and goes back to the page's origin if it was a `page_open` for another.
+    pub fn cancel(self: &Rc<Self>, call: String) {
+        let tab = self.clone();
+        spawn_local(async move {
+            let Ok(page) = tab.page() else { return };
+            if tab.is_agents() {
+                let _ = tab.read_app(&page).await;
+            }
+            if let Some(origin) = tab.origin() {
+                let _ = page.watch::<()>(&origin, "cancelTool", json!([call])).await;
+            }
+        });
     }
 
     /// Tells the broker of the page's title and its own tools.
@@ -237,6 +252,9 @@ impl Tab {
     async fn follow_app(self: Rc<Self>, page: Rc<Page>) {
         while !page.state().has_ended {
             page.until(|state| !state.is_loading).await;
+            // Where the person goes is not the agent's to know.
+            let mut user = self.user.subscribe();
+            drop(user.wait_for(|&user| user == User::Agent).await);
             let load = page.state().loads;
             let is_changed = async {
                 let (origin, version) = self.read_app(&page).await?;
@@ -262,7 +280,7 @@ impl Tab {
     }
 
     fn register(&self) {
-        // A title or an address may hold what the person is typing.
+        // Handing back may still pass through other pages.
         if !self.is_agents() {
             return;
         }

@@ -66,7 +66,8 @@ pub async fn run(tab: &Rc<Tab>, id: &str, plan: Plan) -> Result<Vec<u8>> {
     tokio::select! {
         biased;
         _ = user.wait_for(|&user| user == User::Person) => {
-            bail!("Outcome unknown: this was stopped while it ran. {TAKEN_OVER}")
+            tab.cancel(id.to_owned());
+            bail!("Outcome unknown: this was given up while it ran. {TAKEN_OVER}")
         }
         result = run_in_turn(tab, id, plan, turn) => result,
     }
@@ -132,6 +133,16 @@ async fn run_in_turn(
                 .into()
         }
     })
+}
+
+/// Waits for what was last done in a page, as a step does.
+pub async fn settle(tab: &Tab, page: &Page) -> Result<()> {
+    effect::settle(&Scene {
+        tab,
+        page,
+        origin: None,
+    })
+    .await
 }
 
 pub fn failure(id: &str, error: &anyhow::Error) -> Vec<u8> {

@@ -26,7 +26,7 @@ use crate::page::{Dialog, Page, Picture};
 use crate::tab::{Tab, User};
 use crate::task::Task;
 
-/// Comparing costs nothing while nobody watches, as tracking each change would.
+/// Tracking each change would cost something while nobody watches. Comparing does not.
 const COMPARE_EVERY: Duration = Duration::from_millis(100);
 
 /// A host may outlast an upgrade of the page, so only add to these messages.
@@ -50,7 +50,7 @@ enum ToPage {
 }
 
 /// What is shown beside a tab's picture.
-#[derive(Clone, PartialEq, Serialize)]
+#[derive(Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct About {
     step: String,
@@ -62,9 +62,10 @@ struct About {
     holder: Holder,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 enum Holder {
+    #[default]
     Agent,
     ThisPage,
     OtherPage,
@@ -102,9 +103,10 @@ pub async fn serve(host: &Host, mut reader: Reader, mut writer: WriteHalf<Stream
     wire::write_note(&mut writer, &()).await?;
     let read = async {
         loop {
-            watcher.take(serde_json::from_slice(
-                &wire::read_note(&mut reader).await?,
-            )?);
+            // A newer page may say more, which must not end a login.
+            if let Ok(message) = serde_json::from_slice(&wire::read_note(&mut reader).await?) {
+                watcher.take(message);
+            }
             asked.notify_one();
         }
     };
@@ -164,10 +166,11 @@ impl Watcher<'_> {
         self.takeover.borrow_mut().take_if(|it| it.has_lost_page());
         let mut news = Vec::new();
         for (id, watched) in &mut *self.tabs.borrow_mut() {
-            let Some(tab) = self.host.tab(id) else {
-                continue;
-            };
-            let front = tab.page().ok().map(Page::front);
+            let tab = self.host.tab(id);
+            let front = tab
+                .as_ref()
+                .and_then(|tab| tab.page().ok())
+                .map(Page::front);
             if watched.filming.as_ref().map(|it| &it.0) != front.as_ref().map(|it| &it.target) {
                 watched.filming = front.clone().map(|page| {
                     let (drawn, to_page) = (watched.drawn.clone(), self.to_page.clone());
@@ -176,7 +179,7 @@ impl Watcher<'_> {
                     (target, Task::spawn(filming))
                 });
             }
-            let about = self.about(&tab, front);
+            let about = tab.map(|tab| self.about(&tab, front)).unwrap_or_default();
             if watched.told.replace(about.clone()).as_ref() != Some(&about) {
                 news.push(ToPage::About(id.clone(), about));
             }

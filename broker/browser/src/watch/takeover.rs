@@ -1,12 +1,14 @@
 //! The time in which the person has a tab, and what is cleared away before its agent has it again.
 
+use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::spawn_local;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::bounds::origin_of;
 use crate::cdp::text;
@@ -14,11 +16,17 @@ use crate::page::{AGENT, Page};
 use crate::tab::{Tab, User};
 use crate::task::Task;
 use crate::tools::keys::editing_command;
+use crate::tools::settle;
 
 /// How long a call that is running may take to end by itself.
 const CALL_ENDS_WITHIN: Duration = Duration::from_secs(2);
-const CLEARS_WITHIN: Duration = Duration::from_secs(10);
-const HANDED_BACK: &str = "The person has used this tab since your last call, and handed it back.";
+const LOOK_EVERY: Duration = Duration::from_millis(20);
+/// For each part of handing back but a load, which has its usual time.
+const PATIENCE: Duration = Duration::from_secs(10);
+const HANDED_BACK: &str = "The person took this tab over, and has handed it back.";
+
+/// Resolves once the page has handled an input.
+type Handled = Pin<Box<dyn Future<Output = Result<Value>>>>;
 
 /// What the person does.
 #[derive(Deserialize)]
@@ -41,6 +49,7 @@ pub struct Takeover {
     pub tab: Rc<Tab>,
     page: Rc<Page>,
     has_typed: bool,
+    last_input: Option<Handled>,
     _beginning: Task,
 }
 
@@ -51,14 +60,19 @@ impl Takeover {
         tab.user.send_replace(User::Changing);
         let (its_tab, its_page) = (tab.clone(), page.clone());
         let beginning = async move {
-            drop(timeout(CALL_ENDS_WITHIN, its_tab.turn.lock()).await);
+            let end = Instant::now() + CALL_ENDS_WITHIN;
+            while its_tab.calls.borrow().is_any_running() && Instant::now() < end {
+                sleep(LOOK_EVERY).await;
+            }
             its_tab.user.send_replace(User::Person);
             its_page.lend();
+            its_page.state_mut().requests.begin_step();
         };
         Some(Self {
             tab,
             page,
             has_typed: false,
+            last_input: None,
             _beginning: Task::spawn(beginning),
         })
     }
@@ -78,17 +92,19 @@ impl Takeover {
             Input::Mouse(_) | Input::Back | Input::CloseWindow => false,
         };
         let front = self.page.clone().front();
+        let mut dispatch =
+            |method, event| self.last_input = Some(Box::pin(front.ask(method, event)));
         match input {
-            Input::Mouse(event) => front.tell("Input.dispatchMouseEvent", event),
+            Input::Mouse(event) => dispatch("Input.dispatchMouseEvent", event),
             Input::Key(mut event) => {
                 let modifiers = event["modifiers"].as_u64().unwrap_or_default() as u8;
                 let command = editing_command(text(&event["code"]), modifiers);
                 if let Some(command) = command.filter(|_| event["type"] == "keyDown") {
                     event["commands"] = json!([command]);
                 }
-                front.tell("Input.dispatchKeyEvent", event);
+                dispatch("Input.dispatchKeyEvent", event);
             }
-            Input::Text(text) => front.tell("Input.insertText", json!({ "text": text })),
+            Input::Text(text) => dispatch("Input.insertText", json!({ "text": text })),
             Input::Go(url) if origin_of(&url).is_some() => {
                 front.tell("Page.navigate", json!({ "url": url }));
             }
@@ -103,22 +119,43 @@ impl Takeover {
 impl Drop for Takeover {
     fn drop(&mut self) {
         let (tab, page, has_typed) = (self.tab.clone(), self.page.clone(), self.has_typed);
+        let last_input = self.last_input.take();
         tab.user.send_replace(User::Changing);
         spawn_local(async move {
-            // What can't be cleared must not be shown.
-            if timeout(CLEARS_WITHIN, clear(&page, has_typed))
-                .await
-                .is_err()
-            {
-                page.close();
+            let finish = async {
+                // A login that was only just sent must go through, and then be cleared away too.
+                if let Some(handled) = last_input {
+                    let _ = timeout(PATIENCE, handled).await;
+                }
+                let _ = settle(&tab, &page).await;
+                page.close_windows();
+                // What can't be cleared must not be shown.
+                if timeout(PATIENCE, clear(&page, has_typed)).await.is_err() && has_typed {
+                    page.close();
+                }
+                let _ = settle(&tab, &page).await;
+            };
+            tokio::select! {
+                () = finish => {}
+                () = turn_down_dialogs(&page) => {}
             }
+            page.close_windows();
             page.state_mut().is_lent = false;
             page.state_mut().notes = vec![HANDED_BACK.to_owned()];
-            tab.used_at.set(Instant::now().into());
-            tab.user.send_replace(User::Agent);
-            tab.review_origin().await;
-            tab.save_soon();
+            page.evaluate(&format!("{AGENT}?.endTakeover()"));
+            tab.give_to_agent(&page).await;
         });
+    }
+}
+
+/// Confirms nothing on the person's behalf but leaving the page. Returns once the page has ended.
+async fn turn_down_dialogs(page: &Page) {
+    while !page.state().has_ended {
+        let dialog = page.state_mut().dialog.take();
+        if let Some(dialog) = dialog {
+            page.end_dialog((dialog.kind == "beforeunload").then(String::new));
+        }
+        page.until(|state| state.dialog.is_some()).await;
     }
 }
 
@@ -127,21 +164,16 @@ impl Drop for Takeover {
 /// Emptying a field could have an app save it so. Loading the page anew changes nothing there, but
 /// ends a login that is only in memory, so it is done only if a field may still hold something.
 async fn clear(page: &Page, has_typed: bool) {
-    let windows = std::mem::take(&mut page.state_mut().windows);
-    windows.iter().for_each(|window| window.close());
-    page.end_dialog(None);
-    let command = json!({ "expression": format!("{AGENT}?.endTakeover({has_typed})"), "returnByValue": true });
-    let is_clear = page.send("Runtime.evaluate", command).await;
-    let is_clear = is_clear.is_ok_and(|answer| answer["result"]["value"] == true);
     if !has_typed {
         return;
     }
+    let command =
+        json!({ "expression": format!("{AGENT}?.forgetTyping()"), "returnByValue": true });
+    let answer = page.send("Runtime.evaluate", command).await;
     let forget_history = || page.insist("Page.resetNavigationHistory", json!({}));
-    if is_clear && page.state().frames.is_empty() {
+    if answer.is_ok_and(|it| it["result"]["value"] == true) && page.state().frames.is_empty() {
         return forget_history().await;
     }
-    // A question about leaving is now answered for the person.
-    page.state_mut().is_lent = false;
     let (url, loads) = (page.state().url.clone(), page.state().loads);
     // A reload could send a form again, and going to the same fragment would only scroll.
     page.tell("Page.navigate", json!({ "url": "about:blank" }));

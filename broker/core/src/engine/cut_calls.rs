@@ -9,7 +9,7 @@ use super::answers::log;
 use crate::adapters::State;
 use crate::model::{CallId, ProviderId};
 use crate::session::Caller;
-use crate::status::CallRecord;
+use crate::status::{CallRecord, Outcome};
 
 /// The log keeps no more than this either.
 const MAX_KEPT: usize = 1000;
@@ -18,7 +18,7 @@ const MAX_KEPT: usize = 1000;
 #[derive(Default)]
 pub struct CutCalls {
     waiting: VecDeque<Cut>,
-    /// Those that did not come again in time, each with its tool.
+    /// Those that were logged as of unknown outcome, each with its tool.
     logged: VecDeque<(CallId, String)>,
 }
 
@@ -76,7 +76,10 @@ impl CutCalls {
         if self.logged.len() == MAX_KEPT {
             self.logged.pop_front();
         }
-        self.logged.push_back((id, record.tool.clone()));
+        // A row that says nothing changed would be untrue of a call that comes again and runs.
+        if matches!(record.outcome, Outcome::Unknown) {
+            self.logged.push_back((id, record.tool.clone()));
+        }
         log(state, record);
     }
 }

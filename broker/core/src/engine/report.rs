@@ -195,6 +195,9 @@ fn verdict(
         Ok(_) if ending == Some(Ending::Refused) => {
             return (Outcome::Failed, Some("it was refused, and nothing ran"));
         }
+        Ok(result) if result.is_unknown_outcome() => {
+            return (Outcome::Unknown, Some("its tab gave it up while it ran"));
+        }
         Ok(_) => return (Outcome::Error, None),
         Err(failure) => failure,
     };

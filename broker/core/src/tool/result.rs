@@ -72,6 +72,11 @@ impl ToolResult {
         }
     }
 
+    /// Whether it begins as every error does after which something may have changed.
+    pub fn is_unknown_outcome(&self) -> bool {
+        matches!(self, Self::Text { quoted, .. } if quoted.starts_with(b"\"Outcome unknown"))
+    }
+
     /// The same with a sentence of ours after it. Agents show no text beside `structuredContent`, so that becomes text too.
     pub fn with_note(&self, note: &str) -> Self {
         let (Self::Text { quoted: given, .. } | Self::Mcp(given)) = self;

@@ -218,7 +218,7 @@ async fn await_end(broker: &Broker, key: &Key) {
     }
 }
 
-/// Comparing snapshots costs nothing while the page is closed, as tracking changes would.
+/// Tracking changes would cost something while the page is closed. Comparing snapshots does not.
 async fn show(broker: &Broker, writer: &Mutex<Writer>, decided: &Notify) -> Result<()> {
     let (mut shown, mut last_call) = (Vec::new(), 0);
     loop {
