@@ -167,7 +167,7 @@ impl Tab {
         }
         let elsewhere = || {
             format!(
-                "The tab has gone outside this project, where you can read and do nothing. The step `back` or page_open returns. It is at {}",
+                "The tab has gone outside this project, where you can read and do nothing. The step `back` or page_open returns. For a login, ask the person to run `tabmux open` and take the tab over. It is at {}",
                 bare(&url)
             )
         };
