@@ -199,7 +199,8 @@ fn the_log_has_outcomes_but_no_arguments_or_results_and_outlasts_the_broker() {
 #[test]
 fn the_log_keeps_the_last_thousand_calls_and_can_be_followed_across_a_crash() {
     let world = World::new();
-    let mut agent = world.agent();
+    // Without a tab of its own, `client_status` looks for no dev server.
+    let mut agent = world.agent_with(&["--only", ORIGIN]);
     (0..1010).for_each(|_| drop(agent.status()));
     let mut follower = world
         .command(world.program("tabmux"))

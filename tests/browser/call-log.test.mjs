@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import { awaitState } from "./harness.mjs";
-import { openPage, openSites } from "./sites.mjs";
+import { click, openPage, openSites } from "./sites.mjs";
 
 const lastRow = async (world) => JSON.parse((await world.tabmux("log", "--json")).trim().split("\n").at(-1));
 
@@ -33,6 +33,21 @@ test("a tab that is closed during a change is told from one that reloads or goes
     const row = await lastRow(world);
     assert.deepEqual([row.outcome, row.app, row.reason], ["unknown", "app", reason], String(leave));
     if (!page.isClosed() && page.url() !== address) await page.goto(address);
+  }
+});
+
+test("a refusal in a session's own tab is a failure, and a step that fails is an error", async (t) => {
+  const { world, agent } = await openPage(t, "<p>Shop");
+  for (const [tool, args, outcome] of [
+    ["page_open", { width: 1 }, "failed"],
+    ["page_open", { url: "file:///" }, "failed"],
+    ["page_act", { step: [] }, "failed"],
+    ["page_screenshot", { full_page: "yes" }, "failed"],
+    ["page_act", { steps: [click("Nothing")] }, "error"],
+    ["page_eval", { script: "throw 1" }, "error"],
+  ]) {
+    await agent.error(tool, args);
+    assert.equal((await lastRow(world)).outcome, outcome, `${tool} ${JSON.stringify(args)}`);
   }
 });
 

@@ -7,6 +7,7 @@ import path from "node:path";
 import test from "node:test";
 import { ROOT, eventually } from "./harness.mjs";
 import { openSites } from "./sites.mjs";
+import { skipsWithout } from "./system.mjs";
 
 const PLACE = { url: "http://localhost/", window: "1280x720", element: '[button "Save"]', target: "css=#save" };
 
@@ -36,6 +37,7 @@ async function openTree(t) {
 }
 
 test("a comment that waits for the person's choice does not go to the first session that finds a new broker", async (t) => {
+  if (skipsWithout(t, "signals")) return;
   const { world, tree, file } = await openTree(t);
   const [quick, slow] = [await tree.agent(), await tree.agent()];
   const box = await openBox(world, tree.origin);

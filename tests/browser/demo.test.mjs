@@ -5,6 +5,7 @@ import fs from "node:fs";
 import path from "node:path";
 import test from "node:test";
 import { BIN, eventually, openWorld, picture, run } from "./harness.mjs";
+import { skipsWithout } from "./system.mjs";
 
 const ADVICE = /\n {2}tabmux setup\n$/;
 
@@ -30,6 +31,7 @@ async function startDemo(t, copies = 1) {
 }
 
 test("a page that is opened twice at the start, and again later, shows it all each time", async (t) => {
+  if (skipsWithout(t, "$BROWSER")) return;
   const { world, page, pages, printed } = await startDemo(t, 2);
   await page.waitForSelector(".who-2 .card");
   const late = await world.context.newPage();
@@ -42,6 +44,7 @@ test("a page that is opened twice at the start, and again later, shows it all ea
 });
 
 test("each session changes its own worktree's board, through a reload and beside a duplicate", async (t) => {
+  if (skipsWithout(t, "$BROWSER")) return;
   const { page, printed } = await startDemo(t);
   await page.waitForSelector(".who-2 .card");
   await page.reload();
@@ -64,6 +67,7 @@ test("each session changes its own worktree's board, through a reload and beside
 });
 
 test("a session opens a tab of its own and clicks in it, and no browser or file is left", async (t) => {
+  if (skipsWithout(t, "$BROWSER")) return;
   const world = await openWorld(t, { browser: false });
   const scratch = path.join(world.root, "tmp");
   fs.mkdirSync(scratch);
@@ -76,7 +80,8 @@ test("a session opens a tab of its own and clicks in it, and no browser or file 
   assert.deepEqual(fs.readdirSync(scratch), []);
 });
 
-test("without a browser, it says what to install and goes on", { skip: process.getuid() !== 0 }, async (t) => {
+const skip = (process.platform !== "linux" || process.getuid() !== 0) && "it needs root on Linux";
+test("without a browser, it says what to install and goes on", { skip }, async (t) => {
   const world = await openWorld(t, { browser: false });
   // Only this command's own mounts change.
   const hide = `for folder in /opt /usr/bin; do mount -t tmpfs none $folder; done; PATH= exec "$0" demo`;
@@ -86,6 +91,7 @@ test("without a browser, it says what to install and goes on", { skip: process.g
 });
 
 test("closing the page ends the show kindly", async (t) => {
+  if (skipsWithout(t, "$BROWSER")) return;
   const { page, printed } = await startDemo(t);
   await page.close();
   assert.match(await printed, /The page was closed.*so the show ends here/);
