@@ -214,6 +214,21 @@ mod tests {
     }
 
     #[test]
+    fn a_byte_order_mark_stays_at_the_start() {
+        for text in [
+            "",
+            "# mine\r\n",
+            "hub_port = 1\n",
+            "[[rules]]\naction = 'ask'\n",
+        ] {
+            assert_eq!(
+                after(&format!("\u{feff}{text}"), "http://a", Verdict::Deny),
+                format!("\u{feff}{}", after(text, "http://a", Verdict::Deny))
+            );
+        }
+    }
+
+    #[test]
     fn the_switch_for_dev_servers_keeps_its_comment() {
         assert_eq!(
             after("# mine\r\n", "", Verdict::Allow),

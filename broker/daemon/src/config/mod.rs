@@ -30,6 +30,7 @@ const KEYS: &str = "allowed_origins, allow_dev_servers, denied_origins, rawgrid_
 const RAWGRID_SITE: &str = "https://fanoflix.github.io";
 /// md builder's own dev server has these, and so has every other Vite project.
 const RAWGRID_DEV_SERVER: [&str; 2] = ["http://localhost:5173", "http://127.0.0.1:5173"];
+const BOM: &str = "\u{feff}";
 const A_YEAR: f64 = 365.0 * 86_400.0;
 
 /// The config, with a default for each key that the file leaves out.
@@ -157,7 +158,7 @@ impl Config {
 /// time, so that means the defaults only where no setting would be lost.
 fn read(home: &Home) -> Result<String> {
     let text = crate::store::read(&home.config)?;
-    let is_blank = |text: &str| text.trim_start_matches('\u{feff}').trim().is_empty();
+    let is_blank = |text: &str| text.trim_start_matches(BOM).trim().is_empty();
     let is_broken_link = |path: &&Path| path.is_symlink() && !path.exists();
     if text.is_none()
         && let Some(link) = home.config.ancestors().find(is_broken_link)
@@ -176,14 +177,13 @@ fn read(home: &Home) -> Result<String> {
     Ok(text.unwrap_or_default())
 }
 
-/// The text of an edited document, with the line ends of the `original`.
+/// The text of an edited document, with the byte order mark and the line ends of the `original`.
 pub fn render(document: &toml_edit::DocumentMut, original: &str) -> String {
+    let mark = if original.starts_with(BOM) { BOM } else { "" };
+    let text = format!("{mark}{document}");
     match original.contains("\r\n") {
-        true => document
-            .to_string()
-            .replace("\r\n", "\n")
-            .replace('\n', "\r\n"),
-        false => document.to_string(),
+        true => text.replace("\r\n", "\n").replace('\n', "\r\n"),
+        false => text,
     }
 }
 
