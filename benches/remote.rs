@@ -1,4 +1,7 @@
 //! A call from an attached machine, beside plain ssh's round trip on the same connection settings.
+//!
+//! A call crosses the link once, so what tabmux adds is constant, and the goal holds on any link whose
+//! round trip is over about three times that.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;

@@ -1,4 +1,4 @@
-//! The table and the chart that `docs/performance.md` holds.
+//! The table and the chart from which `docs/performance.md` takes its figures.
 
 use std::fmt::Write;
 use std::time::Duration;

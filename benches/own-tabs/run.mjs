@@ -1,4 +1,5 @@
 // Measures sessions' own tabs beside the floor and the peers: `node benches/own-tabs/run.mjs [SUBJECT...]`.
+// `SESSIONS=1,5` sets the counts, and `TABMUX_BIN` the folder of the binaries.
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";

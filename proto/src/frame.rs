@@ -36,7 +36,7 @@ pub enum Frame<'a> {
     /// bridge's of where its session works.
     Note(&'a [u8]),
     /// To the broker, from `tabmux attach` and before a greeting: the machine that the rest comes
-    /// from. A broker that knows no machines drops the link, as it does not begin with a greeting.
+    /// from.
     Machine(&'a [u8]),
     /// A kind from a later release, to be skipped.
     Unknown,

@@ -13,8 +13,9 @@ use tabmux_proto::greeting::{Farewell, ViewerNews};
 use crate::ledger::{Input, Ledger};
 use crate::{give_up, os, stdio};
 
-/// How long requests may take to be answered once stdin has ended.
-const LAST_MOMENT: Duration = Duration::from_millis(700);
+/// How long requests may take to be answered once stdin has ended. The shim then exits. No frame
+/// tells of the end of input, so the link needs no half-close.
+const ANSWERS_WITHIN: Duration = Duration::from_millis(700);
 /// While the broker takes no input, stdin is not read, so this often we ask whether it has ended.
 const STALL: Duration = Duration::from_secs(2);
 /// Most lines fit, and each session pays for two of these.
@@ -50,7 +51,7 @@ impl Session {
             if let Err(error) = session.read_stdin() {
                 give_up(format_args!("can't read stdin: {error}"));
             }
-            session.wait_until(LAST_MOMENT, Ledger::is_empty);
+            session.wait_until(ANSWERS_WITHIN, Ledger::is_empty);
             let is_answering = || session.is_answering.load(Relaxed);
             if is_answering() && !session.wait_until(STALL, Ledger::is_empty) && is_answering() {
                 give_up("stdin has ended, and an answer on stdout is cut off, as it was not read");

@@ -19,7 +19,7 @@ use crate::{os, stdio};
 
 const PORTS: std::ops::Range<u16> = 8765..8865;
 /// How long a viewer has to remove its record before it is killed.
-const LAST_WISHES: Duration = Duration::from_secs(3);
+const STOPS_WITHIN: Duration = Duration::from_secs(3);
 /// How much of the end of its output the agent is given.
 const TAIL: usize = 4 << 10;
 /// A browser that it opened may hold its pipe open for good.
@@ -41,7 +41,7 @@ pub fn open() -> String {
             .stdout(Stdio::piped());
         // In a group of its own, it outlives a signal to the shim's.
         let mut keeper = os::in_own_group(unobtrusive(&mut command)).spawn()?;
-        let _lifeline = keeper.stdin.take();
+        let _open_until_we_exit = keeper.stdin.take();
         io::Result::Ok(String::from_utf8_lossy(&keeper.wait_with_output()?.stdout).into_owned())
     };
     match run() {
@@ -50,7 +50,7 @@ pub fn open() -> String {
     }
 }
 
-/// The keeper's whole life. It prints why the viewer ended, and then its last lines.
+/// The keeper's `main`. It prints why the viewer ended, and then its last lines.
 pub fn keep(viewer: &Viewer) {
     os::take_children_along();
     let (sender, events) = mpsc::channel();
@@ -105,7 +105,7 @@ fn run(
         _ => None,
     };
     // Whatever it started goes too, even if it has exited itself.
-    os::stop_group(group, LAST_WISHES);
+    os::stop_group(group, STOPS_WITHIN);
     let tail = tail();
     Ok(status.map(|status| (status, tail)))
 }

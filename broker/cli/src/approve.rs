@@ -39,9 +39,7 @@ pub fn run(
     } else {
         "already"
     };
-    let reloaded = launch::running(home)
-        .and_then(|broker| broker.map_or(Ok(()), |b| b.ask(&Command::ReloadOrigins)));
-    reloaded
+    launch::tell(home, &Command::ReloadOrigins)
         .context("the config is saved, but the broker has not taken it up; run `tabmux restart`")?;
 
     let file = home.config.display();

@@ -11,7 +11,8 @@ use tabmux_daemon::control::Command;
 
 pub fn open_status_page(home: &Home, no_browser: bool) -> Result<()> {
     let address: String = launch::ensure(home)?.ask(&Command::StatusPage)?;
-    let (lasting, once) = part(&address).context("the status page's address has no ticket")?;
+    let (lasting, once) =
+        split_address(&address).context("the status page's address has no ticket")?;
     say(lasting);
     if no_browser {
         return Ok(());
@@ -26,9 +27,9 @@ pub fn open_status_page(home: &Home, no_browser: bool) -> Result<()> {
     Ok(())
 }
 
-/// Parts `PAGE?TICKET#SECRET` into the address with the secret, for the person, and the one with the
+/// Splits `PAGE?TICKET#SECRET` into the address with the secret, for the person, and the one with the
 /// ticket, for the browser's command line.
-fn part(address: &str) -> Option<(String, &str)> {
+fn split_address(address: &str) -> Option<(String, &str)> {
     let (once, secret) = address.split_once('#')?;
     let (page, _) = once.split_once('?')?;
     Some((format!("{page}#{secret}"), once))

@@ -12,9 +12,9 @@ use tabmux_proto::FAILED_STARTS;
 use tabmux_proto::home::{Home, START_LOCK};
 
 use tabmux_daemon::config::Config;
-use tabmux_daemon::control::Control;
+use tabmux_daemon::control::{Command, Control};
 use tabmux_daemon::serve::READY;
-use tabmux_daemon::silence::{Patience, Silent, attend};
+use tabmux_daemon::silence::{Patience, Silent, wait_for_broker};
 use tabmux_daemon::{holder, log, os, store};
 
 use crate::backoff;
@@ -26,9 +26,9 @@ const GONE_WITHIN: Duration = Duration::from_secs(5);
 /// Longer than a start takes, with the longest pause before it.
 const STARTED_WITHIN: Duration = Duration::from_secs(5);
 /// Longer than a session takes to replace a silent broker.
-const TURN_WITHIN: Duration = Duration::from_secs(30);
+const LOCK_WITHIN: Duration = Duration::from_secs(30);
 
-/// How a broker went.
+/// How a broker was stopped.
 pub enum Ending {
     NoneRan,
     Left,
@@ -43,7 +43,7 @@ pub fn for_shim(home: &Home) -> Result<()> {
         match Control::open_with(home, Patience::UTMOST).map_err(|error| error.downcast()) {
             Ok(None) => {}
             Err(Ok(silent)) => _ = end(home, &silent)?,
-            // The shim hears a refusal for itself.
+            // If it refuses sessions, the shim is told why when it connects.
             Ok(Some(_)) | Err(Err(_)) => return Ok(()),
         }
     } else if home.connect()?.is_some() {
@@ -53,15 +53,15 @@ pub fn for_shim(home: &Home) -> Result<()> {
     backoff::attempt(home, || start(home))
 }
 
-fn take_turn(home: &Home) -> Result<File> {
-    take_turn_within(home, TURN_WITHIN)
+fn lock_start(home: &Home) -> Result<File> {
+    lock_start_within(home, LOCK_WITHIN)
 }
 
 /// The start lock. Its holder may be stopped itself, as by Ctrl-Z on an agent that hangs.
-fn take_turn_within(home: &Home, patience: Duration) -> Result<File> {
+fn lock_start_within(home: &Home, patience: Duration) -> Result<File> {
     home.prepare()?;
-    let (turn, began) = (home.lock_file(START_LOCK)?, Instant::now());
-    while let Err(error) = turn.try_lock() {
+    let (lock, began) = (home.lock_file(START_LOCK)?, Instant::now());
+    while let Err(error) = lock.try_lock() {
         if !matches!(error, TryLockError::WouldBlock) || began.elapsed() > patience {
             bail!(
                 "can't lock {}, which a session holds while it starts a broker; resume or end any agent that is stopped: {error}",
@@ -70,7 +70,7 @@ fn take_turn_within(home: &Home, patience: Duration) -> Result<File> {
         }
         thread::sleep(Duration::from_millis(10));
     }
-    Ok(turn)
+    Ok(lock)
 }
 
 /// Has a broker started. The caller holds the start lock.
@@ -95,7 +95,7 @@ fn spawn(home: &Home) -> Result<()> {
     let mut broker = os::spawn_detached(&mut command).context("can't start the broker")?;
     drop(command);
 
-    let said = attend(home, Patience::UTMOST, || {
+    let said = wait_for_broker(home, Patience::UTMOST, || {
         let (mut reader, mut said) = (BufReader::new(reader), String::new());
         reader.read_line(&mut said)?;
         if said.trim() != READY {
@@ -120,21 +120,26 @@ pub fn running(home: &Home) -> Result<Option<Control>> {
     }
 }
 
-/// The same, but a broker is started if there is none.
+/// Gives a command that has no answer to the running broker, if there is one.
+pub fn tell(home: &Home, command: &Command) -> Result<()> {
+    running(home)?.map_or(Ok(()), |broker| broker.ask(command))
+}
+
+/// As [`running`], but a broker is started if there is none.
 pub fn ensure(home: &Home) -> Result<Control> {
-    let _turn = take_turn(home)?;
-    replace_if_outdated(home)?.map_or_else(|| start_and_meet(home), Ok)
+    let _lock = lock_start(home)?;
+    replace_if_outdated(home)?.map_or_else(|| start_and_connect(home), Ok)
 }
 
 /// Replaces the broker, or starts one. Also gives why the old one had to be killed, if so.
 pub fn restart(home: &Home) -> Result<(Control, Option<Silent>)> {
-    let _turn = take_turn(home)?;
+    let _lock = lock_start(home)?;
     match Control::open(home) {
         Ok(old) => Ok((replace(home, old)?, None)),
         Err(error) => {
             let silent = error.downcast()?;
             end(home, &silent)?;
-            Ok((start_and_meet(home)?, Some(silent)))
+            Ok((start_and_connect(home)?, Some(silent)))
         }
     }
 }
@@ -152,18 +157,18 @@ pub fn stop(home: &Home) -> Result<Ending> {
         Err(error) if error.is::<Silent>() => {}
         // One may be starting, and would outlast the stop.
         Ok(Ending::NoneRan) if home.state.join(START_LOCK).exists() => {
-            let _turn = take_turn_within(home, STARTED_WITHIN);
+            let _lock = lock_start_within(home, STARTED_WITHIN);
             return retire(Patience::COMMAND);
         }
         outcome => return outcome,
     }
-    let _turn = take_turn(home)?;
+    let _lock = lock_start(home)?;
     let silent = match retire(Patience::COMMAND) {
         Ok(_) => return Ok(Ending::Left),
         Err(error) => error.downcast()?,
     };
     if end(home, &silent)? {
-        start_and_meet(home)?.retire(true)?;
+        start_and_connect(home)?.retire(true)?;
     }
     Ok(Ending::Killed(silent))
 }
@@ -195,7 +200,7 @@ fn end(home: &Home, silent: &Silent) -> Result<bool> {
 
 /// Replaces a broker that is older than this program. Of many that try at once, only the first finds one.
 pub fn upgrade(home: &Home) -> Result<Option<Control>> {
-    let _turn = take_turn(home)?;
+    let _lock = lock_start(home)?;
     replace_if_outdated(home)
 }
 
@@ -214,14 +219,14 @@ fn replace_if_outdated(home: &Home) -> Result<Option<Control>> {
 
 /// Has the broker leave for a bridge, and gives the start lock, for which its sessions then wait.
 pub fn make_way(home: &Home) -> Result<File> {
-    let turn = take_turn(home)?;
+    let lock = lock_start(home)?;
     let retire = |old: Control| {
         if let Some(computer) = &old.broker.attached_to {
             bail!(
                 "it is attached already, to {computer}. End that `tabmux attach` first; one whose link has died ends within 10 s"
             );
         }
-        // Its manager would start another as soon as a session knocks.
+        // Its manager would start another as soon as a session connects.
         match old
             .broker
             .managed
@@ -235,20 +240,20 @@ pub fn make_way(home: &Home) -> Result<File> {
     if let Err(error) = Control::open(home).and_then(|old| old.map_or(Ok(()), retire))
         && end(home, &error.downcast()?)?
     {
-        retire(start_and_meet(home)?)?;
+        retire(start_and_connect(home)?)?;
     }
     let began = Instant::now();
     while holder::exists(home) && began.elapsed() < GONE_WITHIN {
         thread::sleep(Duration::from_millis(2));
     }
-    Ok(turn)
+    Ok(lock)
 }
 
 /// Installs the service. Live sessions wait for the start lock meanwhile, and then find its broker.
 pub fn install(home: &Home, service: &Service) -> Result<()> {
     Config::load(home)?;
-    let _turn = take_turn(home)?;
-    service.install(|| start_and_meet(home).map(drop))
+    let _lock = lock_start(home)?;
+    service.install(|| start_and_connect(home).map(drop))
 }
 
 fn replace(home: &Home, old: Option<Control>) -> Result<Control> {
@@ -257,11 +262,11 @@ fn replace(home: &Home, old: Option<Control>) -> Result<Control> {
     if let Some(Err(error)) = old.map(|old| old.retire(false)) {
         end(home, &error.downcast()?)?;
     }
-    start_and_meet(home)
+    start_and_connect(home)
 }
 
 /// The caller holds the start lock.
-fn start_and_meet(home: &Home) -> Result<Control> {
+fn start_and_connect(home: &Home) -> Result<Control> {
     let began = Instant::now();
     loop {
         // A broker that is leaving may still hold the lock, and launchd does not wait for its service.

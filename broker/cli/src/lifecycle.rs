@@ -21,11 +21,11 @@ pub fn stop(home: &Home) -> Result<()> {
     if browser::ask(home, &Request::Quit)? {
         say("The sessions' own tabs are closed. Their cookies and storage are kept.");
     }
-    note_return(computer);
+    say_it_reattaches(computer);
     Ok(())
 }
 
-fn note_return(computer: Option<String>) {
+fn say_it_reattaches(computer: Option<String>) {
     if let Some(computer) = computer {
         say(format!(
             "{computer} attaches this machine again in a moment, unless `tabmux attach` is ended there."
@@ -44,6 +44,6 @@ pub fn restart(home: &Home) -> Result<()> {
         "Broker {} is running, with pid {}.",
         broker.version, broker.pid
     ));
-    note_return(computer);
+    say_it_reattaches(computer);
     Ok(())
 }

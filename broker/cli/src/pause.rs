@@ -12,9 +12,7 @@ pub fn run(home: &Home, is_on: bool) -> Result<()> {
     crate::attach::ensure_not_attached(home)?;
     // The file comes first, so that a broker which starts meanwhile can't miss it.
     pause::set(home, is_on)?;
-    let told = launch::running(home)
-        .and_then(|broker| broker.map_or(Ok(()), |broker| broker.ask(&Command::ReloadPause)));
-    told.context(match is_on {
+    launch::tell(home, &Command::ReloadPause).context(match is_on {
         true => "changes are NOT paused, though they will be under the next broker",
         false => "the broker has not taken that up",
     })?;

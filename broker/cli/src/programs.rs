@@ -29,7 +29,7 @@ pub fn find(program: &str) -> Result<PathBuf> {
 /// The path to write into settings. It may need [`keep`] to exist.
 pub fn lasting(home: &Home, program: &str) -> Result<PathBuf> {
     let found = find(program)?;
-    if is_passing(&found) {
+    if is_temporary(&found) {
         return Ok(copies(home).join(file_name(program)));
     }
     // Homebrew and Nix link to a folder that has the version in its name, and delete it with the next.
@@ -46,7 +46,7 @@ pub fn lasting(home: &Home, program: &str) -> Result<PathBuf> {
 
 /// Copies both programs to where they last, if they are in a place that does not.
 pub fn keep(home: &Home) -> Result<()> {
-    if !is_passing(&find(TABMUX)?) {
+    if !is_temporary(&find(TABMUX)?) {
         return Ok(());
     }
     let folder = copies(home);
@@ -70,7 +70,7 @@ pub fn keep(home: &Home) -> Result<()> {
 
 /// Whether a program is among the packages of a project, as it also is in npx's cache and for
 /// pnpm and Yarn. Only those that npm installs globally have no package.json above them.
-fn is_passing(program: &Path) -> bool {
+fn is_temporary(program: &Path) -> bool {
     let holds_packages =
         |folder: &&Path| folder.ends_with("node_modules") || folder.ends_with(".yarn");
     let outermost = program.ancestors().filter(holds_packages).last();

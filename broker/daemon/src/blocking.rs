@@ -1,4 +1,4 @@
-//! The way off the broker's one thread.
+//! Running work outside the broker's one thread.
 
 use tokio::task::spawn_blocking;
 

@@ -6,6 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -47,14 +48,14 @@ pub struct Broker {
     pub ports: RefCell<Ports>,
     pub call_log: RefCell<CallLog>,
     pub hooks: wake::Hooks,
-    /// The sessions that had not connected again when this was last looked into.
+    /// The sessions that `tabmux stop` left, and that have not connected again.
     pub resting: RefCell<Vec<SessionStatus>>,
     /// Held by each task that should finish before the process exits.
     pub unfinished: Rc<()>,
-    /// Rung when it is told to depart.
+    /// Notified when it is told to depart.
     pub departing: Notify,
     state: RefCell<State>,
-    /// When the core gets its next tick, and the bell for moving that.
+    /// When the core gets its next tick. `alarm_moved` is notified when that changes.
     alarm: Cell<Duration>,
     alarm_moved: Notify,
     /// Held while the state folder is written or the config read, so that those happen in order.
@@ -65,8 +66,14 @@ struct State {
     engine: Engine,
     clock: Clock,
     links: HashMap<SessionId, Rc<Outbox>>,
-    /// Each WebSocket's outbox, and the places for its file requests.
+    /// Each WebSocket's outbox, and the permits for its file requests.
     sockets: HashMap<SocketId, (Rc<Outbox>, Rc<Semaphore>)>,
+}
+
+/// An id for a new tab's connection.
+pub fn next_socket() -> SocketId {
+    static OPENED: AtomicU64 = AtomicU64::new(0);
+    SocketId(OPENED.fetch_add(1, Ordering::Relaxed))
 }
 
 impl Broker {
@@ -116,8 +123,8 @@ impl Broker {
         });
         broker.feed(Input::Policy(broker.config.policy.clone()));
         broker.ports.borrow_mut().open_fixed();
-        spawn_local(turns::metered(broker.clone().keep_time()));
-        spawn_local(broker.clone().keep_call_log());
+        spawn_local(turns::metered(broker.clone().run_timer()));
+        spawn_local(broker.clone().save_call_log_as_it_grows());
         broker
     }
 
@@ -256,7 +263,7 @@ impl Broker {
         while let Some((must_finish, work)) = state.engine.next_job().map(jobs::start) {
             self.spawn(must_finish, work);
         }
-        // The alarm only ever moves earlier. Ringing in vain is cheaper than resetting it for each call.
+        // The alarm only ever moves earlier. A needless tick is cheaper than resetting it for each call.
         if let Some(deadline) = state
             .engine
             .deadline()
@@ -327,12 +334,12 @@ impl Broker {
                 self.spawn(false, turns::aside(prepare));
             }
             Output::ReadFile(id, folders, Private(request)) => {
-                let Some((outbox, places)) = state.sockets.get(&id).cloned() else {
+                let Some((outbox, permits)) = state.sockets.get(&id).cloned() else {
                     return;
                 };
                 self.spawn(false, async move {
                     // No faster than the tab reads the answers.
-                    let _place = places.acquire().await;
+                    let _permit = permits.acquire().await;
                     outbox.drained_to(1 << 20).await;
                     let answer = if outbox.is_closed() {
                         Vec::new()
@@ -388,7 +395,7 @@ impl Broker {
     }
 
     /// Saves it soon after each call, so that a crash loses little of it.
-    async fn keep_call_log(self: Rc<Self>) {
+    async fn save_call_log_as_it_grows(self: Rc<Self>) {
         let grew = self.call_log.borrow().grew.clone();
         loop {
             grew.notified().await;
@@ -397,8 +404,8 @@ impl Broker {
         }
     }
 
-    /// Also reads the clock often enough for it to count, whatever else has stalled.
-    async fn keep_time(self: Rc<Self>) {
+    /// Gives the core its ticks. It also reads the clock every `TICK`, as a longer gap counts as sleep.
+    async fn run_timer(self: Rc<Self>) {
         loop {
             turns::take().await;
             let now = self.ask(|_, now| now.elapsed);

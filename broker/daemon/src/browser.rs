@@ -10,23 +10,21 @@ use std::{env, fs, io, thread};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use interprocess::local_socket::tokio::{Stream, prelude::*};
+use interprocess::local_socket::tokio::Stream;
 use tabmux_core::adapters::Message;
 use tabmux_core::adapters::browser::{Request, TabSpec};
 use tabmux_core::engine::Input;
-use tabmux_core::json::{self, Private};
+use tabmux_core::json::Private;
 use tabmux_core::router::Leaving;
 use tabmux_proto::frame::Frame;
 use tabmux_proto::home::Home;
 use tokio::io::{AsyncWriteExt, BufReader, WriteHalf, split};
-use tokio::runtime::Handle;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
 use crate::blocking::blocking;
-use crate::broker::Broker;
+use crate::broker::{Broker, next_socket};
 use crate::outbox::Outbox;
-use crate::web::next_socket;
 use crate::wire::{self, Reader};
 use crate::{os, process, turns};
 
@@ -75,7 +73,7 @@ pub fn ask(home: &Home, request: &Request) -> Result<bool> {
         clean_up(home);
         return Ok(false);
     };
-    io::Write::write_all(&mut link, &Frame::Note(&json::bytes(request)).encode())?;
+    io::Write::write_all(&mut link, &wire::encode_note(request))?;
     let (done, is_done) = std::sync::mpsc::channel();
     thread::spawn(move || done.send(io::copy(&mut link, &mut io::sink())));
     let _ended = is_done
@@ -86,15 +84,8 @@ pub fn ask(home: &Home, request: &Request) -> Result<bool> {
 
 /// Sends a request, and gives the first answer.
 async fn request(home: &Home, request: &Request) -> io::Result<(Bytes, Link)> {
-    let socket = folder(home).socket()?;
-    let connect = move || {
-        tabmux_proto::os::with_socket_name(&socket, |name| {
-            Handle::current().block_on(Stream::connect(name))
-        })
-    };
-    let stream = blocking(connect).await?;
-    tabmux_proto::os::check_same_user(&stream.peer_creds()?)?;
-    let (reader, mut writer) = split(stream);
+    let host = folder(home);
+    let (reader, mut writer) = split(blocking(move || wire::connect(&host)).await?);
     let mut reader = BufReader::with_capacity(2048, reader);
     wire::write_note(&mut writer, request).await?;
     Ok((wire::read_note(&mut reader).await?, (reader, writer)))

@@ -12,7 +12,7 @@ const LONGEST_STEP: Duration = TICK.saturating_add(Duration::from_millis(500));
 
 static READINGS: AtomicUsize = AtomicUsize::new(0);
 
-/// How often the clock has been read. That happens for every input, so this is the broker's pulse.
+/// How often the clock has been read. That happens for every input, so it stops rising only if the broker hangs.
 pub fn readings() -> usize {
     READINGS.load(Relaxed)
 }

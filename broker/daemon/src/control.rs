@@ -9,14 +9,14 @@ use anyhow::{Context, Result, anyhow, bail};
 use interprocess::local_socket::Stream;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tabmux_core::json;
 use tabmux_core::model::Machine;
 use tabmux_proto::frame::{self, Frame};
 use tabmux_proto::greeting::{self, Admission, Welcome};
 use tabmux_proto::home::Home;
 
 use crate::holder;
-use crate::silence::{Patience, attend};
+use crate::silence::{Patience, wait_for_broker};
+use crate::wire::encode_note;
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 
@@ -30,10 +30,11 @@ pub enum Command {
         after: u64,
         wait: bool,
     },
+    /// Read the origins and the rules from the config again.
     ReloadOrigins,
     /// The status page's address, with its secret.
     StatusPage,
-    /// Take up the pause as it now stands. Unlike `ReloadOrigins`, a broker that has no pause refuses this.
+    /// Take up the pause as it now stands. Unlike `ReloadOrigins`, this succeeds while the config is broken.
     ReloadPause,
     /// From `tabmux attach`, for as long as it keeps this connection. It gets no answer.
     Attach(Machine),
@@ -63,7 +64,7 @@ impl Control {
     pub fn open_with(home: &Home, patience: Patience) -> Result<Option<Self>> {
         let wanted = Arc::new(home.clone());
         let while_wanted = Arc::downgrade(&wanted);
-        attend(home, patience, move || {
+        wait_for_broker(home, patience, move || {
             while let Some(home) = while_wanted.upgrade() {
                 let control = Self::greet(&home, patience)?;
                 // One that has the lock and no socket is starting, leaving, or about to put it back.
@@ -88,7 +89,7 @@ impl Control {
                 broker,
             })),
             Ok(Admission::Refused { reason, .. }) => bail!(reason),
-            // It was on its way out.
+            // It was exiting.
             Err(error) if is_hang_up(&error) => Ok(None),
             Err(error) => bail!(
                 "the broker at {} does not answer: {error}",
@@ -99,15 +100,15 @@ impl Control {
 
     /// Sends a command, and waits for its answer.
     pub fn ask<T: DeserializeOwned>(&self, command: &Command) -> Result<T> {
-        let (link, note) = (self.link.clone(), json::bytes(command));
+        let (link, note) = (self.link.clone(), encode_note(command));
         let exchange = move || {
-            let sent = (&*link).write_all(&Frame::Note(&note).encode());
+            let sent = (&*link).write_all(&note);
             sent.and_then(|()| frame::read_body(&mut &*link))
                 .context("the broker did not answer")
         };
         let body = match command {
             Command::Log { wait: true, .. } => exchange()?,
-            _ => attend(&self.home, self.patience, exchange)?,
+            _ => wait_for_broker(&self.home, self.patience, exchange)?,
         };
         let Frame::Note(reply) = Frame::decode(&body)? else {
             bail!("the broker's answer makes no sense")
@@ -117,8 +118,8 @@ impl Control {
 
     /// Tells the broker of a machine, and returns when that broker has gone.
     pub fn announce(self, machine: &Machine) -> io::Result<()> {
-        let note = json::bytes(&Command::Attach(machine.clone()));
-        (&*self.link).write_all(&Frame::Note(&note).encode())?;
+        let note = encode_note(&Command::Attach(machine.clone()));
+        (&*self.link).write_all(&note)?;
         frame::read_body(&mut &*self.link).map(drop)
     }
 
@@ -127,7 +128,7 @@ impl Control {
         match self.ask::<()>(&Command::Leave { stopped }) {
             Err(error) if !error.downcast_ref().is_some_and(is_hang_up) => Err(error),
             // The broker keeps this connection until its process ends.
-            _ => attend(&self.home, Patience::UTMOST, move || {
+            _ => wait_for_broker(&self.home, Patience::UTMOST, move || {
                 while frame::read_body(&mut &*self.link).is_ok() {}
                 Ok(())
             }),

@@ -26,7 +26,7 @@ use crate::{follow, open_files, turns, wake};
 /// How many bytes of frames are read together, so that a call is seen with its cancel. A socket holds less.
 const LOOK_AHEAD: usize = 1 << 20;
 /// From this size on, frames count towards their machine's limit before they are read.
-const WORTH_TELLING: usize = 64 << 10;
+const COUNT_EARLY_FROM: usize = 64 << 10;
 
 /// Serves one connection to its end.
 pub async fn serve(broker: Rc<Broker>, stream: Stream) {
@@ -89,7 +89,7 @@ async fn serve_shim(
     };
     let (mut reader, mut writer) = (peer.reader, peer.writer);
     let expect = |bytes| {
-        if bytes > WORTH_TELLING && id.is_remote() {
+        if bytes > COUNT_EARLY_FROM && id.is_remote() {
             broker.feed(Input::Arriving(id, bytes));
         }
     };
@@ -160,14 +160,14 @@ async fn serve_command(broker: &Rc<Broker>, welcome: Admission, peer: Peer) -> i
             }
         }
         let _unfinished = broker.unfinished.clone();
-        let reply = obey(broker, command)
+        let reply = run_command(broker, command)
             .await
             .map_err(|error| format!("{error:#}"));
         write_note(&mut writer, &reply).await?;
     }
 }
 
-async fn obey(broker: &Rc<Broker>, command: Option<Command>) -> Result<Box<RawValue>> {
+async fn run_command(broker: &Rc<Broker>, command: Option<Command>) -> Result<Box<RawValue>> {
     match command.context("the running broker is too old for this command; run `tabmux restart`")? {
         Command::Status => return Ok(json::raw(&broker.status())),
         Command::Log { after, .. } => {
@@ -177,7 +177,7 @@ async fn obey(broker: &Rc<Broker>, command: Option<Command>) -> Result<Box<RawVa
         }
         Command::StatusPage => return Ok(json::raw(&status_page::address(broker).await?)),
         Command::ReloadOrigins => broker.reload_policy().await?,
-        // A broken config does not keep it from holding.
+        // A broken config does not keep the pause from taking effect.
         Command::ReloadPause => _ = broker.reload_policy().await,
         Command::Attach(_) | Command::AwaitComment { .. } => {}
         Command::Leave { stopped } => broker.depart(stopped),

@@ -25,7 +25,7 @@ pub(crate) enum Sink {
     File(PathBuf),
 }
 
-/// A line is written in place and without a sync, so that the last words before a crash are there.
+/// A line is written in place and without a sync, so that the last lines before a crash are there.
 pub(crate) fn start(sink: Sink) {
     let level = std::env::var(VARIABLE)
         .ok()

@@ -6,8 +6,8 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use tokio::sync::Notify;
 
-/// The core is told of written bytes in lumps of this size, which are small beside its limits.
-const LUMP: usize = 64 << 10;
+/// The core is told of written bytes once there are this many, which is small beside its limits.
+const REPORT_FROM: usize = 64 << 10;
 
 /// A queue of writes, counted in bytes.
 #[derive(Default)]
@@ -15,7 +15,7 @@ pub struct Outbox {
     queue: RefCell<VecDeque<Bytes>>,
     backlog: Cell<usize>,
     /// Bytes that were handed out, and that the core has not been told of.
-    untold: Cell<usize>,
+    unreported: Cell<usize>,
     closed: Cell<bool>,
     filled: Notify,
     emptied: Notify,
@@ -53,7 +53,8 @@ impl Outbox {
     pub fn pop(&self) -> Option<Bytes> {
         let bytes = self.queue.borrow_mut().pop_front()?;
         self.backlog.update(|backlog| backlog - bytes.len());
-        self.untold.update(|untold| untold + bytes.len());
+        self.unreported
+            .update(|unreported| unreported + bytes.len());
         self.emptied.notify_waiters();
         Some(bytes)
     }
@@ -66,9 +67,9 @@ impl Outbox {
         self.pop()
     }
 
-    /// How many bytes have been handed out since this last gave a number, if that is worth telling.
+    /// How many bytes have been handed out since this last gave a number, if that is enough to report.
     pub fn take_written(&self) -> Option<usize> {
-        (self.untold.get() >= LUMP).then(|| self.untold.take())
+        (self.unreported.get() >= REPORT_FROM).then(|| self.unreported.take())
     }
 
     /// Waits until the backlog is at most `bytes`, or the outbox is closed.

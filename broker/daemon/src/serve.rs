@@ -1,4 +1,4 @@
-//! A broker's life, from taking the lock to its last farewell.
+//! Running a broker, from taking the lock to exiting.
 
 use std::io::{self, Write};
 use std::rc::Rc;
@@ -23,9 +23,9 @@ use crate::{browser, follow, holder, link, open_files, os, resting, results, sil
 /// What a detached broker prints once there is a broker, be that itself or another.
 pub const READY: &str = "ready";
 const PRUNE_EVERY: Duration = Duration::from_secs(3600);
-/// How long a leaving broker waits for shims and tabs to take its last words.
-const LAST_WORDS: Duration = Duration::from_secs(1);
-const GLANCE: Duration = Duration::from_millis(2);
+/// How long a leaving broker waits for its last writes to shims, tabs and files.
+const WRITES_END_WITHIN: Duration = Duration::from_secs(1);
+const POLL_EVERY: Duration = Duration::from_millis(2);
 
 /// Who started the broker.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,7 +66,7 @@ pub fn serve(home: Home, mode: Mode) -> Result<()> {
         let config = match config {
             Some(config) => config,
             None => tokio::select! {
-                config = await_sound_config(&home, &instance) => config,
+                config = await_valid_config(&home, &instance) => config,
                 _ = signal() => return Ok(()),
             },
         };
@@ -89,10 +89,10 @@ pub fn serve(home: Home, mode: Mode) -> Result<()> {
         broker.leave();
         let finished = async {
             while Rc::strong_count(&broker.unfinished) > 1 {
-                sleep(GLANCE).await;
+                sleep(POLL_EVERY).await;
             }
         };
-        let _ = timeout(LAST_WORDS, finished).await;
+        let _ = timeout(WRITES_END_WITHIN, finished).await;
         tracing::info!("the broker has left");
         // Unwinding would wait for blocking work, such as a search on a disk that has hung.
         std::process::exit(0)
@@ -117,10 +117,10 @@ fn ready(mode: Mode) -> Result<()> {
 }
 
 /// A service that failed would be started again and again, and no shim would hear why.
-async fn await_sound_config(home: &Home, instance: &Instance) -> InForce {
-    let mut visitor = None;
+async fn await_valid_config(home: &Home, instance: &Instance) -> InForce {
+    let mut client = None;
     loop {
-        match (InForce::load(home), visitor) {
+        match (InForce::load(home), client) {
             (Ok(config), _) => return config,
             (Err(error), Some(stream)) => {
                 drop(spawn_local(link::refuse(stream, format!("{error:#}"))))
@@ -128,11 +128,11 @@ async fn await_sound_config(home: &Home, instance: &Instance) -> InForce {
             (Err(error), None) => tracing::error!("{error:#}"),
         }
         os::notify_ready();
-        visitor = Some(instance.accept().await);
+        client = Some(instance.accept().await);
     }
 }
 
-/// Returns when it is time to go. New sessions are still taken while running changes finish.
+/// Returns when the broker may exit. New sessions are still taken while running changes finish.
 async fn run(
     broker: &Rc<Broker>,
     instance: &mut Instance,
@@ -149,7 +149,7 @@ async fn run(
             stream = instance.accept() => drop(spawn_local(link::serve(broker.clone(), stream))),
             is_interrupt = signal() => broker.depart(is_interrupt),
             () = broker.departing.notified() => {}
-            () = sleep(GLANCE), if is_drained.is_some() => {}
+            () = sleep(POLL_EVERY), if is_drained.is_some() => {}
             Some(files) = checks.recv() => {
                 broker.ports.borrow_mut().open_fixed();
                 if let Err(reason) = instance.inspect(&files) {

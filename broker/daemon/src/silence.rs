@@ -35,7 +35,7 @@ impl Patience {
     }
 }
 
-/// One unbroken silence, as far as it has been witnessed.
+/// One unbroken silence, as far as it has been observed.
 #[derive(Debug, Default)]
 struct Tally {
     idle: Duration,
@@ -44,14 +44,14 @@ struct Tally {
 }
 
 impl Tally {
-    /// Adds a wait that was meant to last `step`. If it took much longer, the witness was
+    /// Adds a wait that was meant to last `step`. If it took much longer, this process was
     /// asleep or stopped, and so perhaps was the broker.
     fn add(&mut self, step: Duration, took: Duration, cpu_time: Option<u64>) {
-        let witnessed = took.min(step + step / 4);
-        self.total += witnessed;
+        let observed = took.min(step + step / 4);
+        self.total += observed;
         let before = std::mem::replace(&mut self.cpu_time, cpu_time);
         if before.is_none() || before == cpu_time {
-            self.idle += witnessed;
+            self.idle += observed;
         }
     }
 
@@ -109,7 +109,7 @@ impl Silent {
 
 /// Does work that waits for the broker, and fails with [`Silent`] when patience runs out.
 /// The work then stays behind on its thread.
-pub fn attend<T: Send + 'static>(
+pub fn wait_for_broker<T: Send + 'static>(
     home: &Home,
     patience: Patience,
     work: impl FnOnce() -> Result<T> + Send + 'static,
@@ -143,7 +143,7 @@ pub(crate) fn start_watchdog() -> Result<()> {
     let watch = || {
         let (mut readings, mut tally) = (clock::readings(), Tally::default());
         while !tally.exceeds(Patience::UTMOST) {
-            // Longer than a tick, so that a sound broker has always read its clock.
+            // Longer than a tick, so that a working broker has always read its clock.
             let (step, began) = (TICK + TICK / 2, Instant::now());
             thread::sleep(step);
             if std::mem::replace(&mut readings, clock::readings()) == readings {

@@ -1,4 +1,4 @@
-//! How a connection to the local socket opens, be it to a broker or to a bridge.
+//! The local sockets of a broker, a bridge and the browser's host: opening a connection, and its frames.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -13,11 +13,15 @@ use tabmux_core::json;
 use tabmux_core::model::Machine;
 use tabmux_proto::frame::{self, Frame};
 use tabmux_proto::greeting::{Admission, Greeting, LINK_VERSIONS, Welcome};
+use tabmux_proto::home::Home;
 use tokio::io::{
     AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadHalf, WriteHalf, split,
 };
+use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
+
+use crate::os;
 
 const GREET_WITHIN: Duration = Duration::from_secs(10);
 const MAX_GREETING: usize = 64 << 10;
@@ -98,6 +102,16 @@ impl Peer {
     }
 }
 
+/// Connects to the socket in a state folder, and checks that it is this user's. This blocks, and
+/// must run on the runtime's blocking pool.
+pub(crate) fn connect(home: &Home) -> io::Result<Stream> {
+    let stream = tabmux_proto::os::with_socket_name(&home.socket()?, |name| {
+        Handle::current().block_on(os::connect(name))
+    })?;
+    tabmux_proto::os::check_same_user(&stream.peer_creds()?)?;
+    Ok(stream)
+}
+
 /// The room for a machine's checkpoints that are being read, and so count in no session yet.
 fn room_of(machine: &Machine) -> Arc<Semaphore> {
     thread_local!(static ROOMS: RefCell<HashMap<String, Arc<Semaphore>>> = RefCell::default());
@@ -130,12 +144,16 @@ pub async fn admit(writer: &mut (impl AsyncWrite + Unpin), admission: Admission)
     writer.write_all(&frame).await
 }
 
+/// The whole frame of a note.
+pub(crate) fn encode_note(note: &impl Serialize) -> Vec<u8> {
+    Frame::Note(&json::bytes(note)).encode()
+}
+
 pub async fn write_note(
     writer: &mut (impl AsyncWrite + Unpin),
     note: &impl Serialize,
 ) -> io::Result<()> {
-    let frame = Frame::Note(&json::bytes(note)).encode();
-    writer.write_all(&frame).await
+    writer.write_all(&encode_note(note)).await
 }
 
 /// The JSON of the next frame, which must be a note.

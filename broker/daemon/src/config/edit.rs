@@ -9,7 +9,7 @@ use tabmux_core::rules::Action;
 use tabmux_proto::home::Home;
 use toml_edit::{Array, DocumentMut, RawString, Value};
 
-use super::{Config, FOR_DEFAULTS, LOCK, last_good, normal, read, rules};
+use super::{Config, FOR_DEFAULTS, LOCK, last_good, read, rules, written};
 use crate::{in_place, store};
 
 /// What the person says of an origin.
@@ -89,11 +89,8 @@ fn list<'a>(document: &'a mut DocumentMut, name: &str) -> &'a mut Array {
 
 /// The value of a key, however that is written. One that is missing is added as `default`.
 fn entry<'a>(document: &'a mut DocumentMut, name: &str, default: Value) -> &'a mut Value {
-    let written = document
-        .iter()
-        .map(|(key, _)| key.to_owned())
-        .find(|key| normal(key) == name);
-    if written.is_none() {
+    let key = written(document, name);
+    if !document.contains_key(&key) {
         // The comments that end the file stay above the new key, as they may be its heading.
         let mut comments = text(Some(document.trailing()));
         if !comments.is_empty() && !comments.ends_with('\n') {
@@ -107,7 +104,7 @@ fn entry<'a>(document: &'a mut DocumentMut, name: &str, default: Value) -> &'a m
             .leaf_decor_mut()
             .set_prefix(comments);
     }
-    document[written.as_deref().unwrap_or(name)]
+    document[&key]
         .as_value_mut()
         .expect("the config was checked")
 }

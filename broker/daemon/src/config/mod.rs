@@ -16,7 +16,7 @@ use tabmux_core::model::Origin;
 use tabmux_core::policy::Policy;
 use tabmux_core::text::label;
 use tabmux_proto::home::Home;
-use toml_edit::{Document, Item, TomlError};
+use toml_edit::{Document, Item, Table, TomlError};
 
 pub use self::in_force::InForce;
 
@@ -203,12 +203,12 @@ fn explain(text: &str, error: &TomlError) -> String {
         .replace('\u{a0}', " ")
         .replace(['“', '”'], "\"")
         .replace(['‘', '’'], "'");
-    let is_cured = Document::parse(&*plain)
+    let parses_without = Document::parse(&*plain)
         .err()
         .is_none_or(|error| line_of(&plain, error.span()) != line);
     let cause = match source
         .chars()
-        .find(|c| is_cured && "\u{a0}“”‘’".contains(*c))
+        .find(|c| parses_without && "\u{a0}“”‘’".contains(*c))
     {
         Some('\u{a0}') => "a no-break space is not a space to TOML",
         Some(_) => "a curly quote is not a quote to TOML",
@@ -219,6 +219,14 @@ fn explain(text: &str, error: &TomlError) -> String {
 
 fn normal(key: &str) -> String {
     key.trim().to_ascii_lowercase()
+}
+
+/// A key as the person wrote it, or `name` if the table lacks it.
+fn written(table: &Table, name: &str) -> String {
+    let mut keys = table.iter().map(|(key, _)| key);
+    keys.find(|key| normal(key) == name)
+        .unwrap_or(name)
+        .to_owned()
 }
 
 fn fault<T>(reason: &str) -> Result<T, Fault> {

@@ -6,7 +6,7 @@ use tabmux_core::rules::{Action, Rule};
 use tabmux_core::text::label;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, TableLike, value};
 
-use super::{Fault, KEYS, fault, normal};
+use super::{Fault, KEYS, fault, normal, written};
 
 const MAX_RULES: usize = 1000;
 const EXPECTED: &str = "expected tables that each begin with [[rules]], in double brackets";
@@ -139,14 +139,6 @@ pub(super) fn set(
         all.push(table);
     }
     document[&key] = all.into();
-}
-
-/// A key as the person wrote it.
-fn written(table: &Table, name: &str) -> String {
-    let mut keys = table.iter().map(|(key, _)| key);
-    keys.find(|key| normal(key) == name)
-        .unwrap_or(name)
-        .to_owned()
 }
 
 #[cfg(test)]

@@ -21,6 +21,11 @@ pub fn join(entry: &str) -> String {
     script
 }
 
+/// The same as a whole script, which declares no global.
+pub fn isolated(entry: &str) -> String {
+    format!("(() => {{\n{}}})();\n", join(entry))
+}
+
 fn add(path: String, added: &mut Vec<String>, script: &mut String) {
     if added.contains(&path) {
         return;

@@ -123,8 +123,7 @@ pub(crate) fn refresh(home: &Home, port: u16) {
 /// The pairing is last, so that a reload never finds half a build.
 fn files(secret: &str, port: u16) -> Vec<(&'static str, Vec<u8>)> {
     let file = |path: &str| bundle::file(path).unwrap_or_default();
-    let joined = |entry: &str| format!("(() => {{\n{}}})();\n", bundle::join(entry));
-    let script = |name| (name, joined(&format!("/extension/{name}")));
+    let script = |name| (name, bundle::isolated(&format!("/extension/{name}")));
     let scripts = ["page.js", "record.js", "relay.js", "worker.js", "popup.js"].map(script);
     // A manifest's version is only numbers.
     let (version, _) = tabmux_proto::VERSION
@@ -137,7 +136,7 @@ fn files(secret: &str, port: u16) -> Vec<(&'static str, Vec<u8>)> {
         ),
         ("box.html", file("/box/box.html").to_owned()),
         ("box.css", assets::box_style()),
-        ("box.js", joined("/box/in-extension.js")),
+        ("box.js", bundle::isolated("/box/in-extension.js")),
         ("popup.html", file("/extension/popup.html").to_owned()),
         (
             "popup.css",

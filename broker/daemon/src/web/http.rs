@@ -23,12 +23,14 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::timeout;
 use tungstenite::handshake::server::create_response_with_body;
 
-use super::admission::{self, look_up};
 use super::response::{Response, plain, typed};
-use super::{assets, frames, status_page, tab};
-use crate::broker::Broker;
+use super::source::{in_query, look_up};
+use super::{assets, extension_socket, frames, status_page, tab};
+use crate::broker::{Broker, next_socket};
 use crate::os;
 
+const EXTENSION_PATH: &str = "/extension";
+const BOX_PATH: &str = "/comments";
 const REQUEST_WITHIN: Duration = Duration::from_secs(10);
 const MAX_HEAD: usize = 64 << 10;
 const CORS: &[(&str, &str)] = &[
@@ -101,7 +103,7 @@ pub fn serve(
                 status_page::admit(broker.clone(), port, socket, upgrade).await
             }
             Some(Unproved::Extension(upgrade)) => {
-                admission::admit_extension(broker.clone(), port, upgrade).await
+                extension_socket::admit(broker.clone(), port, upgrade).await
             }
             None => None,
         };
@@ -143,7 +145,7 @@ async fn respond(
         )));
         return Some(response);
     }
-    if kind == hub::KIND && path == admission::EXTENSION_PATH {
+    if kind == hub::KIND && path == EXTENSION_PATH {
         let (scheme, _) = origin.as_str().split_once(':')?;
         let response = handshake.filter(|_| scheme.ends_with("-extension"))?;
         unproved.set(Some(Unproved::Extension(hyper::upgrade::on(request))));
@@ -151,17 +153,15 @@ async fn respond(
     }
 
     // The box is in a frame of ours, and says which site's page is around it.
-    let (kind, origin) = match path == admission::BOX_PATH && kind == hub::KIND {
+    let (kind, origin) = match path == BOX_PATH && kind == hub::KIND {
         true if origin.as_str() == format!("http://127.0.0.1:{seen_as}") && seen_as == port => (
             comment_box::KIND,
-            admission::in_query(request.uri().query(), "site")?
-                .parse()
-                .ok()?,
+            in_query(request.uri().query(), "site")?.parse().ok()?,
         ),
         true => return None,
         false => (kind, origin),
     };
-    let (id, outbox) = (admission::next_socket(), Rc::default());
+    let (id, outbox) = (next_socket(), Rc::default());
     let purpose = match handshake {
         Some(_) => Purpose::Socket(id, Private(subprotocols(&request))),
         None if is_get && path == "/hello" => Purpose::Hello,

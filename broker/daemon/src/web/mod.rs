@@ -1,16 +1,15 @@
 //! Everything on a TCP port: admitting pages, WebSockets, and the broker's own pages.
 
 pub(crate) mod accept;
-mod admission;
 mod assets;
 mod bundle;
 pub mod extension;
+mod extension_socket;
 mod frames;
-pub(crate) mod http;
+mod http;
 mod proof;
 mod response;
 pub mod script;
+mod source;
 pub(crate) mod status_page;
 mod tab;
-
-pub(crate) use self::admission::next_socket;

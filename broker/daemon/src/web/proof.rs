@@ -1,5 +1,7 @@
 //! How the status page and the extension meet a broker. Another program may hold the port, so
 //! neither end sends the key that they share: each proves that it has it, the broker first.
+//!
+//! Messages after the proofs are not signed, which relies on other users' connections being refused.
 
 use std::io;
 use std::time::Duration;
@@ -35,7 +37,7 @@ struct Challenge<'a> {
     proof: String,
 }
 
-/// The last.
+/// The other end's last message.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Proof {

@@ -25,8 +25,5 @@ pub fn text() -> String {
 
 /// What runs in each document of a private tab, before the page's own scripts.
 pub fn for_private_tab() -> String {
-    format!(
-        "(() => {{\n{}}})();\n//# sourceURL=tabmux.js",
-        bundle::join("/agent/main.js")
-    )
+    bundle::isolated("/agent/main.js") + "//# sourceURL=tabmux.js"
 }

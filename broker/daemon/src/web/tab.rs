@@ -33,7 +33,7 @@ struct Tab {
     id: SocketId,
     outbox: Rc<Outbox>,
     awaits_pong: Cell<bool>,
-    /// The control frames that are due, and the bell that tells the writer.
+    /// The control frames that are due, and what tells the writer of them.
     ping: Cell<bool>,
     pong: Cell<Option<Bytes>>,
     control_is_due: Notify,
