@@ -1,7 +1,8 @@
 // What an agent is told while the person is looking at a tab that does not serve it.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import test from "node:test";
@@ -63,4 +64,23 @@ test("the address that is suggested for a linked worktree has cookies of its own
   const refusal = await agent.error("page_text", {});
   for (const address of [`https://search-2.localhost:${secure}/`, `http://search-2.localhost:${plain}/`])
     assert(refusal.includes(address), refusal);
+});
+
+test("a database in the project is no dev server, and each server is probed only once", async (t) => {
+  const world = await openSites(t);
+  const tree = await world.tree("one", "<p>The app");
+  const hangUp = `net.createServer((it) => it.on("data", () => { console.log("probed"); it.destroy() })).listen(0, "127.0.0.1", () => console.log("up"))`;
+  const database = spawn(process.execPath, ["-e", hangUp], { cwd: tree.folder });
+  world.onEnd(() => database.kill());
+  await once(database.stdout, "data");
+  let said = "";
+  database.stdout.on("data", (data) => (said += data));
+  const agent = await tree.agent();
+  await eventually("it is found out", async () => (await agent.status()).devServers.length === 1);
+  await eventually("its probes are heard of", () => said.includes("probed\nprobed\n"));
+  const before = said;
+  assert.match((await agent.status()).devServers.join(), new RegExp(`:${new URL(tree.origin).port}/$`));
+  database.kill();
+  await once(database, "close");
+  assert.equal(said, before);
 });

@@ -76,6 +76,9 @@ test("each card shows its own session's tab live, with its last step but nothing
   await first.act(fill("Name", SECRET));
   await cardOne.getByText("Last step: fill Name", { exact: true }).waitFor();
 
+  await first.error("page_text", { client: "x" });
+  assert.match(await world.tabmux("log"), /page_text.*failed/);
+
   await status.close();
   assert.equal(await first.evaluate("matchMedia('(prefers-color-scheme: dark)').matches"), "true");
 });
@@ -111,6 +114,7 @@ test("a glance at the cards tells who is working, who is stuck and who is done, 
   const card = (name) => row(status, "project", trees[name].folder);
   await card("pricing").getByText("done just now").waitFor();
   await card("sign-in").getByText("last 2 calls failed").waitFor();
+  await card("sign-in").getByText('Nothing matches "Continue"').waitFor();
   await card("checkout").getByText("The total leaves out <VAT>").waitFor();
   await checkout.session.act(click("Express"));
   await card("checkout").getByText("working").waitFor();
@@ -236,10 +240,9 @@ test("closing the page hands the tab back, with nothing left of what was typed",
 
 test("a login in a window of its own, kept only in the page's memory, outlasts the handing back", async (t) => {
   const app = `<button onclick="open('/window.html', '', 'width=500,height=500')">Sign in</button>
-    <form onsubmit="event.preventDefault(); fetch('/api/slow').then(() => { console.log(code.value); this.outerHTML = '<p>Checked' })"><input id="code"></form>
-    <script>onmessage = ({ data }) => document.body.append(data)</script>`;
+    <script>onmessage = ({ data }) => { console.log(data); document.body.append("Signed in") }</script>`;
   const { world, tree, agent } = await openPage(t, banded(app), WITH_PERSON);
-  const finish = `if (prompt('Who?') === 'kim') { opener.postMessage('Signed in'); window.close() }`;
+  const finish = `opener.postMessage(prompt('Who?')); window.close()`;
   tree.write("window.html", banded(`<body style="background: #00f"><button onclick="${finish}">Go</button>`));
   const status = await openStatus(world);
   await takeOver(status);
@@ -248,16 +251,52 @@ test("a login in a window of its own, kept only in the page's memory, outlasts t
   await awaitColour(status.locator("#picture"), "blue");
   await clickBand(status, 0);
   await status.getByText("Who?").waitFor();
-  await status.keyboard.type("kim\n");
-  await status.getByText("Who?").waitFor({ state: "hidden" });
-  await button(status, "Close this window").waitFor({ state: "hidden" });
-  await status.waitForFunction(() => document.getElementById("picture").naturalWidth === 1280);
-  await clickBand(status, 1);
   await status.keyboard.type(`${SECRET}\n`);
+  await button(status, "Close this window").waitFor({ state: "hidden" });
   await button(status, "Hand back").click();
 
-  assert.match(await awaitHandBack(agent), /Checked[^]*Signed in/);
+  assert.match(await awaitHandBack(agent), /Signed in/);
   assert.doesNotMatch(await agent.call("page_console"), /plum/);
+});
+
+test("a page that remembers what was typed is loaded anew once its login has gone through, unless the person keeps it", async (t) => {
+  const logIn = `event.preventDefault(); typed = code.value; fetch('/api/slow').then(() => { localStorage.logins += 'I'; this.outerHTML = '<p>Welcome' })`;
+  const { world, agent } = await openPage(t, banded(`<form onsubmit="${logIn}"><input id="code"></form>`), WITH_PERSON);
+  await agent.evaluate("localStorage.logins = ''");
+  const status = await openStatus(world);
+  const logInAnd = async (handBack) => {
+    await takeOver(status);
+    await clickBand(status, 0);
+    await status.keyboard.type(`${SECRET}\n`);
+    await button(status, handBack).click();
+    await awaitHandBack(agent);
+    await button(status, "Close").click();
+    return agent.evaluate("`${localStorage.logins} ${window.typed}`");
+  };
+  assert.equal(await logInAnd("Hand back"), "I undefined");
+  assert.equal(await logInAnd("Hand back as it is"), `II ${SECRET}`);
+});
+
+test("the agent is not left at an address that the person typed, who is told why one does not load", async (t) => {
+  const { world, agent } = await openPage(t, PAINT, WITH_PERSON);
+  const sibling = await world.tree("two", PAINT);
+  const status = await openStatus(world);
+  await takeOver(status);
+  const go = async (address) => {
+    await status.getByLabel("The tab's address").fill(address);
+    await status.keyboard.press("Enter");
+  };
+  await go("not an address");
+  await status.getByText("That is no web address").waitFor();
+  await go(`/link/${SECRET}`);
+  await status.getByText("Handing back loads the page anew").waitFor();
+  await button(status, "Hand back").click();
+  assert.doesNotMatch((await awaitHandBack(agent)) + (await agent.call("client_status")), /plum/);
+
+  await button(status, "Take over").click();
+  await button(status, "Hand back").waitFor();
+  await go(sibling.origin);
+  await status.getByText("is another worktree's server").waitFor();
 });
 
 test("a running call is given up, one page has a tab at a time, and the end of a broker or a session ends that", async (t) => {
@@ -283,7 +322,7 @@ test("a running call is given up, one page has a tab at a time, and the end of a
   await button(status, "Hand back").waitFor();
 
   agent.shim.stdin.end();
-  await status.getByText("Its page has been closed").first().waitFor();
+  await status.getByText("Its page has crashed or was closed").first().waitFor();
   assert.equal(await status.title(), "tabmux");
 });
 

@@ -8,7 +8,7 @@ import { fieldOf, focusOn, isFileInput, prepareToFill, selectNatively } from "./
 import { areaOf, dropPoint, endClick, guardClicks, pointAt, pointAtOption, prepareToScroll } from "./pointing.js";
 import { settle, watchActivity } from "./settling.js";
 import { readStorage, restoreStorage } from "./storage.js";
-import { beginTakeover, endTakeover, forgetTyping } from "./takeover.js";
+import { beginTakeover, endTakeover, forgetRecording } from "./takeover.js";
 
 /** @param {string} id @param {unknown} value A function is called, as other browser tools take one. */
 const describeValue = (id, value) =>
@@ -37,8 +37,8 @@ if (window === window.top) {
     endTakeover,
     fieldOf,
     focusOn,
+    forgetRecording,
     forgetStart,
-    forgetTyping,
     isFileInput,
     pointAt,
     pointAtOption,

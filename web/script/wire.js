@@ -21,7 +21,7 @@
  * @property {boolean} [resume]
  * @property {Changes} [changes] From the extension.
  *
- * @typedef {{ok: true, value?: unknown} | {ok: true, result: object} | {ok: false, error: string}} Outcome
+ * @typedef {{ok: true, value?: unknown} | {ok: true, result: object} | {ok: false, error: string, ran?: false}} Outcome
  * @typedef {{type: "locate", name: string, firstLine: string, hint?: string}} Locate
  * @typedef {{type: "read-image", path: string, includeData: boolean}} ReadImage
  *

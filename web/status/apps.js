@@ -114,7 +114,7 @@ export function appsSection(snapshot, filter) {
   const ruleRows = rules.map((rule, at) => having(ruleRow(rule), { value: String(at + 1) }));
   const parts = [
     decided.length > 0 && element("ul", "rows", ...decided),
-    fold("defaults", `${others.length} more with the default settings`, element("ul", "rows", ...others)),
+    fold("defaults", `${others.length} with the default settings`, element("ul", "rows", ...others)),
     fold(
       "rules",
       count(rules.length, "rule") + (rules.length > 1 ? ", of which the first that matches decides" : ""),

@@ -59,7 +59,12 @@ function cardsOf(snapshot, sessions, ended) {
     const place = remote ? placeOf(remote) : (tab.project ?? (claimed ? placeOf(claimed) : null));
     if (!isOwnTab(tab)) add(place, tabRow(tab, sessions, tools), true);
     else if (users.length === 0) {
-      const row = element("li", "session", element("p", "", code("tabmux call")), ownTab(tab, "tabmux call", tools));
+      const row = element(
+        "li",
+        "session",
+        element("p", "", code("tabmux call")),
+        ownTab(tab, `tabmux call in ${projectOf(place?.path ?? "")}`, tools),
+      );
       add(place, having(row, { "data-key": tab.id }), true);
     }
   }

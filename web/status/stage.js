@@ -4,7 +4,7 @@
 /** @import { View } from "./watching.js" */
 import { byId } from "../dom.js";
 import { forwardInput } from "./input.js";
-import { captionOf, drawPicture } from "./tile.js";
+import { captionOf, drawPicture, failureOf } from "./tile.js";
 import { sendToHost, setInSight } from "./watching.js";
 
 const stage = /** @type {HTMLDialogElement} */ (byId("stage"));
@@ -15,6 +15,7 @@ const [address, reply] = /** @type {HTMLInputElement[]} */ ([byId("address"), by
 /** @type {Record<string, string>} */
 const HINTS = {
   thisPage: "You have this tab, and its agent's calls are told to wait. Alt+Shift+H hands it back.",
+  typed: "Handing back loads the page anew, so that its agent can't see what you typed.",
   otherPage: "You have taken it over in another status page.",
   changing: "It is changing hands…",
   lost: "The connection was lost, so the tab went back to its agent.",
@@ -35,6 +36,13 @@ export const isHolding = () => about?.holder === "thisPage";
 const sendInput = (input) => sendToHost({ input });
 
 /** @param {About | undefined} news */
+function hintOf(news) {
+  if (news?.loadError) return `The page did not load: ${news.loadError}`;
+  if (news?.holder === "thisPage" && news.wouldReload) return HINTS.typed;
+  return HINTS[news?.holder ?? ""] ?? [captionOf(news), failureOf(news)].filter(Boolean).join(". ");
+}
+
+/** @param {About | undefined} news */
 function tell(news) {
   const [wasHolding, hadDialog] = [isHolding(), !!about?.dialog];
   about = news;
@@ -44,7 +52,8 @@ function tell(news) {
   image.classList.toggle("stale", !news?.url);
   toggle.textContent = isHeld ? "Hand back" : "Take over";
   toggle.ariaDisabled = String(!isHeld && !(news?.url && news.holder === "agent"));
-  byId("hint").textContent = HINTS[wasLost ? "lost" : (news?.holder ?? "")] ?? captionOf(news);
+  byId("hint").textContent = wasLost ? HINTS.lost : hintOf(news);
+  byId("keep").hidden = !(isHeld && news?.wouldReload);
   address.readOnly = keyboard.disabled = !isHeld;
   if (document.activeElement !== address || !isHeld) address.value = news?.url ?? "";
   byId("back").hidden = !isHeld;
@@ -98,6 +107,10 @@ toggle.onclick = (/** @type {MouseEvent} */ { detail }) => {
   // The second half of a double click would hand it back.
   if (detail < 2 && toggle.ariaDisabled !== "true") sendToHost({ takeOver: isHolding() ? null : view?.tab });
 };
+byId("keep").onclick = () => {
+  sendInput("keepPage");
+  sendToHost({ takeOver: null });
+};
 byId("close").onclick = () => stage.close();
 byId("back").onclick = () => sendInput("back");
 byId("close-window").onclick = () => sendInput("closeWindow");
@@ -112,7 +125,7 @@ byId("bar").onsubmit = (event) => {
   const typed = address.value.trim();
   const isBare = !/^(https?:\/)?\//i.test(typed);
   const url = URL.parse(isBare ? `http://${typed}` : typed, about?.url ?? undefined);
-  if (!url) return void (byId("hint").textContent = "That is no web address.");
+  if (!url || /\s/.test(typed)) return void (byId("hint").textContent = "That is no web address.");
   sendInput({ go: url.href });
   keyboard.focus();
 };

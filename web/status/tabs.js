@@ -74,6 +74,6 @@ export function tabRow(tab, sessions, tools) {
 /** @param {Provider} tab @param {string} name Whose it is. @param {Tool[]} tools */
 export function ownTab(tab, name, tools) {
   const { id, url } = tab;
-  const shown = element("div", "own-tab", tile(id, name), line(url, code(id)), toolList(tab, tools));
+  const shown = element("div", "own-tab", tile(id, name), line(code(id), url), toolList(tab, tools));
   return having(shown, { id: `tab-${id}`, "data-key": id, tabindex: "-1" });
 }

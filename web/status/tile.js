@@ -19,13 +19,17 @@ export function drawPicture(image, { jpeg }) {
 /** @param {About | undefined} about */
 export function captionOf(about) {
   if (!about) return "No live picture";
-  if (about.url === null) return "Its page has been closed";
-  return about.holder === "agent" ? about.step && `Last step: ${about.step}` : "You have taken it over";
+  if (about.url === null) return "Its page has crashed or was closed";
+  return about.holder === "agent" ? about.step.words && `Last step: ${about.step.words}` : "You have taken it over";
 }
+
+/** @param {About | undefined} about */
+export const failureOf = (about) => (about?.holder === "agent" && about.step.failure) || "";
 
 class Tile extends HTMLElement {
   size = /** @type {const} */ ("small");
   #image = having(new Image(), { part: "picture", alt: "" });
+  #failure = having(element("span", ""), { part: "failure", hidden: "" });
   #caption = having(element("span", ""), { part: "caption" });
 
   get tab() {
@@ -33,7 +37,7 @@ class Tile extends HTMLElement {
   }
 
   connectedCallback() {
-    if (!this.shadowRoot) this.attachShadow({ mode: "open" }).append(this.#image, this.#caption);
+    if (!this.shadowRoot) this.attachShadow({ mode: "open" }).append(this.#image, this.#failure, this.#caption);
     sight.observe(this);
   }
 
@@ -50,6 +54,8 @@ class Tile extends HTMLElement {
   /** @param {About | undefined} about */
   tell(about) {
     this.#caption.textContent = captionOf(about);
+    this.#failure.textContent = failureOf(about);
+    this.#failure.hidden = !failureOf(about);
     this.#image.part.toggle("stale", !about?.url);
   }
 }

@@ -28,7 +28,8 @@
  * @typedef {{snapshot?: Snapshot, ended?: Call[], done?: string | null, ticket?: string}} Update
  *
  * @typedef {{jpeg: string, width: number, height: number}} Picture
- * @typedef {{step: string, url: string | null, isWindow: boolean, dialog: {kind: string, message: string} | null,
+ * @typedef {{step: {words: string, failure: string | null}, url: string | null, isWindow: boolean,
+ *   loadError: string | null, wouldReload: boolean, dialog: {kind: string, message: string} | null,
  *   holder: "agent" | "thisPage" | "otherPage" | "changing"}} About
  * @typedef {{ready?: true, about?: [tab: string, About], picture?: [tab: string, Picture]}} FromHost
  */

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Instant;
 
 use tabmux_core::adapters::browser::Bounds;
-use tabmux_core::model::evidence::Evidence;
+use tabmux_core::model::evidence::{Evidence, Listener};
 use tabmux_core::model::{Doubt, Origin, Project, Served, Server};
 use tabmux_daemon::blocking::blocking;
 use tabmux_daemon::servers;
@@ -42,13 +42,21 @@ pub async fn standing(project: &Project, bounds: &Bounds, origin: &Origin) -> St
 
 /// Who serves a port of this computer, on one address or on any.
 pub async fn look_up(port: u16, address: Option<IpAddr>) -> Served {
+    served_by(listeners_on(port).await, address)
+}
+
+pub async fn listeners_on(port: u16) -> Vec<Listener> {
     let now = Instant::now();
-    let evidence = move || Evidence {
-        listeners: Some(servers::on_port(port, now)),
+    blocking(move || servers::on_port(port, now)).await
+}
+
+pub fn served_by(listeners: Vec<Listener>, address: Option<IpAddr>) -> Served {
+    let evidence = Evidence {
+        listeners: Some(listeners),
         address,
         ..Evidence::default()
     };
-    blocking(evidence).await.served()
+    evidence.served()
 }
 
 /// `None` for an address that is not http or https.

@@ -88,8 +88,14 @@ impl Rules {
 
     async fn connect(&self, host: &str, port: u16) -> Result<TcpStream> {
         let name = host.trim_end_matches('.');
+        let mut listeners = Vec::new();
         let server = match name == "localhost" || name.ends_with(".localhost") {
-            true => addresses::connect(port).await.context("has no server")?,
+            true => {
+                listeners = bounds::listeners_on(port).await;
+                addresses::connect(port, &listeners)
+                    .await
+                    .context("has no server")?
+            }
             false => TcpStream::connect((host, port))
                 .await
                 .context("can't be reached")?,
@@ -97,7 +103,11 @@ impl Rules {
         let address = server.peer_addr()?.ip().to_canonical();
         if address.is_loopback() || address == server.local_addr()?.ip().to_canonical() {
             ensure!(!self.own_ports.contains(&port), "is tabmux's own");
-            let is_barred = match bounds::look_up(port, Some(address)).await {
+            // It was not looked up by name, or has only just started.
+            if listeners.is_empty() {
+                listeners = bounds::listeners_on(port).await;
+            }
+            let is_barred = match bounds::served_by(listeners, Some(address)) {
                 Served::From(it) => {
                     !self.project.owns(&it.project) && self.project.is_sibling(&it.project)
                 }

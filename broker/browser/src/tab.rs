@@ -5,11 +5,12 @@ use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tabmux_core::adapters::browser::{Bounds, TabSpec};
 use tabmux_core::json;
 use tabmux_core::model::Origin;
+use tabmux_core::text::label;
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::task::spawn_local;
 use url::Url;
@@ -46,8 +47,14 @@ pub struct Tab {
     pub used_at: Cell<Instant>,
     is_save_due: Cell<bool>,
     pub user: watch::Sender<User>,
-    /// What its agent last did, in a few words for the person.
-    pub step: RefCell<String>,
+    pub step: RefCell<Step>,
+}
+
+/// What a tab's agent last did, for the person. It is shown live, and is in no log.
+#[derive(Clone, Default, PartialEq, Serialize)]
+pub struct Step {
+    words: String,
+    failure: Option<String>,
 }
 
 /// Who has a tab.
@@ -114,6 +121,16 @@ impl Tab {
         *self.user.borrow() == User::Agent
     }
 
+    pub fn begin_step(&self, words: &str) {
+        let (words, failure) = (label(words, 100), None);
+        self.step.replace(Step { words, failure });
+    }
+
+    pub fn fail_step(&self, error: &anyhow::Error) {
+        let first_line = format!("{error:#}").lines().next().map(|it| label(it, 200));
+        self.step.borrow_mut().failure = first_line;
+    }
+
     pub fn unused_for(&self) -> Duration {
         match self.calls.borrow().is_any_running() || !self.is_agents() {
             true => Duration::ZERO,
@@ -167,7 +184,7 @@ impl Tab {
         }
         let elsewhere = || {
             format!(
-                "The tab has gone outside this project, where you can read and do nothing. The step `back` or page_open returns. For a login, ask the person to run `tabmux open` and take the tab over. It is at {}",
+                "The tab has gone outside this project, where you can read and do nothing. page_open returns, and so may the step `back`. For a login, ask the person to run `tabmux open` and take the tab over. It is at {}",
                 bare(&url)
             )
         };

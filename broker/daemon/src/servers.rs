@@ -176,8 +176,9 @@ fn holder(pid: u32) -> Option<Holder> {
     Some(server.map_or(Holder::Service, Holder::DevServer))
 }
 
-/// The ports of the dev servers that run in a project, as they stood when this was `asked` or later.
-pub fn ports_of(project: &Project, asked: Instant) -> Vec<u16> {
+/// The ports of the dev servers that run in a project, each with its listeners, as they stood when
+/// this was `asked` or later.
+pub fn ports_of(project: &Project, asked: Instant) -> Vec<(u16, Vec<Listener>)> {
     static FOLDERS: SharedLook<Vec<(u16, String)>> = SharedLook::none_yet();
     let folders = FOLDERS.since(asked, || {
         let folder = |socket: Listening| {
@@ -195,18 +196,19 @@ pub fn ports_of(project: &Project, asked: Instant) -> Vec<u16> {
         Path::new(folder).starts_with(&project.root)
             || project.repository.is_none() && Path::new(&project.root).starts_with(folder)
     };
-    let is_its = |&port: &u16| {
+    let if_its = |port: u16| {
         let evidence = Evidence {
             listeners: Some(on_port(port, asked)),
             ..Evidence::default()
         };
-        evidence
-            .served()
-            .server()
-            .is_some_and(|server| project.owns(&server.project))
+        let is_its = project.owns(&evidence.served().server()?.project);
+        is_its.then_some((port, evidence.listeners?))
     };
     let near = BTreeSet::from_iter(folders.iter().filter(is_near).map(|&(port, _)| port));
-    near.into_iter().filter(is_its).take(MAX_PORTS).collect()
+    near.into_iter()
+        .filter_map(if_its)
+        .take(MAX_PORTS)
+        .collect()
 }
 
 /// Whether a process of this user listens on a port, as it would have for `age` by now.

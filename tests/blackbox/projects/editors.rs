@@ -122,6 +122,24 @@ fn a_session_without_roots_is_told_the_remedy_and_a_late_answer_still_counts() {
 }
 
 #[test]
+fn a_call_never_reaches_the_folder_that_a_slow_editor_had_before() {
+    let world = World::with(DEV_SERVERS);
+    let ([main, x], [port, _]) = (worktrees(&world), ports(&world));
+    let _server = DevServer::start(&main, port);
+    let mut agent = editor(&world, &[]);
+    give_roots(&mut agent, &[&main]);
+    assert_eq!(project(&mut agent), json!(main));
+    let mut of_main = tab(&world, port, "main");
+    of_main.assert_gets(&mut agent, "write");
+
+    agent.write_bytes(format!("{CHANGED}\n"));
+    assert_eq!(project(&mut agent), Value::Null);
+    agent.call_failing("write", json!({}));
+    give_roots(&mut agent, &[&x]);
+    assert_eq!(project(&mut agent), json!(x));
+}
+
+#[test]
 fn an_agent_without_a_handshake_is_asked_for_its_roots_by_each_call() {
     let world = World::new();
     let mut agent = at_home(&world, &[]).speaking(LATEST);

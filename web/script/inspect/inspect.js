@@ -3,6 +3,7 @@
 /** @import { Tool } from "../api.js" */
 import { startReading } from "../reading/tools.js";
 import { startRecording } from "../recording/tools.js";
+import { Refusal } from "../values/results.js";
 
 /** @type {Tool[] | undefined} */
 let startedTools;
@@ -16,7 +17,7 @@ function refuseUnknown({ name, inputSchema }, args) {
   const known = Object.keys(Reflect.get(inputSchema ?? {}, "properties") ?? {});
   const unknown = Object.keys(args).find((key) => !known.includes(key));
   if (unknown === undefined) return;
-  throw new Error(`${name} has no argument ${JSON.stringify(unknown)}. It takes ${known.join(", ")}.`);
+  throw new Refusal(`${name} has no argument ${JSON.stringify(unknown)}. It takes ${known.join(", ")}.`);
 }
 
 /** It stands outside the fence, so it holds nothing that the page's content can choose. @param {string} [client] */

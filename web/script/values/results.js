@@ -77,6 +77,9 @@ function describeThrown(thrown) {
   return typeof thrown === "object" ? JSON.stringify(asJson(thrown).copy) : String(thrown);
 }
 
+/** Thrown by a tool of ours of which nothing has run. */
+export class Refusal extends Error {}
+
 /**
  * The `result` message for what a tool gave or threw.
  * @param {string} id
@@ -93,7 +96,9 @@ export async function outcomeOf(id, execute) {
   const message = (members) => encodeMessage({ type: "result", id, ...members });
   try {
     /** @type {Outcome} */
-    const members = hasThrown ? { ok: false, error: describeThrown(value) } : describeReturned(value);
+    const members = hasThrown
+      ? { ok: false, error: describeThrown(value), ...(value instanceof Refusal && { ran: false }) }
+      : describeReturned(value);
     // A string follows the JSON unescaped, which is faster for a large one.
     const plain = "value" in members && typeof members.value === "string" && members.value;
     const text = plain ? `${message({ ok: true })}\0${plain}` : message(members);

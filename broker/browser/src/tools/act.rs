@@ -105,8 +105,7 @@ impl Step {
         let object = (name.or(self.target.as_deref()))
             .or(self.text.as_deref().filter(|_| !is_typed))
             .unwrap_or_default();
-        let words = format!("{} {object}", cdp::text(&action).replace('_', " "));
-        label(words.trim_end(), 100)
+        format!("{} {object}", cdp::text(&action).replace('_', " "))
     }
 
     fn text(&self) -> &str {
@@ -122,7 +121,7 @@ pub async fn run(scene: &Scene<'_>, Args { steps }: Args) -> Result<String> {
         (scene.run("begin", json!([targets])).await).unwrap_or_default();
     for (done, step) in steps.iter().enumerate() {
         let name = names.get(done).and_then(Option::as_deref);
-        scene.tab.step.replace(step.describe(name));
+        scene.tab.begin_step(&step.describe(name));
         page.state_mut().requests.begin_step();
         let number = done + 1;
         let attempt = async {

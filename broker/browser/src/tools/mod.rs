@@ -15,7 +15,6 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tabmux_core::json;
 use tabmux_core::model::Origin;
-use tabmux_core::text::label;
 use tokio::sync::MutexGuard;
 
 use crate::page::Page;
@@ -27,6 +26,8 @@ const TAKEN_OVER: &str = "The person has taken over this tab, for instance to lo
 pub struct Plan {
     tool: Tool,
     origin: Option<Origin>,
+    /// What the person is shown of it.
+    step: String,
 }
 
 enum Tool {
@@ -41,15 +42,32 @@ enum Tool {
 /// This changes nothing in the page.
 pub async fn plan(tab: &Rc<Tab>, tool: String, args: Value) -> Result<Plan> {
     ensure!(tab.is_agents(), "Nothing was run. {TAKEN_OVER}");
-    let tool = match &*tool {
+    let step = match &*tool {
+        "page_open" => "open the page".to_owned(),
+        "page_act" => "act".to_owned(),
+        "page_screenshot" => "take a screenshot".to_owned(),
+        "page_eval" => "run a script".to_owned(),
+        "page_text" => "read the page".to_owned(),
+        "page_console" => "read the console".to_owned(),
+        "page_network" => "read the requests".to_owned(),
+        name => format!("call {name}"),
+    };
+    let tool = read_tool(tab, tool, args).await.inspect_err(|why| {
+        tab.begin_step(&step);
+        tab.fail_step(why);
+    })?;
+    let origin = tab.origin();
+    Ok(Plan { tool, origin, step })
+}
+
+async fn read_tool(tab: &Tab, name: String, args: Value) -> Result<Tool> {
+    Ok(match &*name {
         "page_open" => Tool::Open(open::plan(tab, read(args)?).await?),
         "page_act" => Tool::Act(read::<act::Args>(args)?.checked()?),
         "page_screenshot" => Tool::Screenshot(read(args)?),
         "page_eval" => Tool::Eval(read(args)?),
-        _ => Tool::InPage(tool, args),
-    };
-    let origin = tab.origin();
-    Ok(Plan { tool, origin })
+        _ => Tool::InPage(name, args),
+    })
 }
 
 fn read<T: DeserializeOwned>(args: Value) -> Result<T> {
@@ -60,7 +78,9 @@ fn read<T: DeserializeOwned>(args: Value) -> Result<T> {
 /// Gives the `result` message.
 pub async fn run(tab: &Rc<Tab>, id: &str, plan: Plan) -> Result<Vec<u8>> {
     let (turn, mut user) = (tab.turn.lock().await, tab.user.subscribe());
+    tab.begin_step(&plan.step);
     if let Err(why) = check(tab, &plan.tool).await {
+        tab.fail_step(&why);
         return Ok(refusal(id, &why));
     }
     tokio::select! {
@@ -69,7 +89,7 @@ pub async fn run(tab: &Rc<Tab>, id: &str, plan: Plan) -> Result<Vec<u8>> {
             tab.cancel(id.to_owned());
             bail!("Outcome unknown: this was given up while it ran. {TAKEN_OVER}")
         }
-        result = run_in_turn(tab, id, plan, turn) => result,
+        result = run_in_turn(tab, id, plan, turn) => result.inspect_err(|why| tab.fail_step(why)),
     }
 }
 
@@ -90,16 +110,9 @@ async fn check(tab: &Tab, tool: &Tool) -> Result<()> {
 async fn run_in_turn(
     tab: &Rc<Tab>,
     id: &str,
-    Plan { tool, origin }: Plan,
+    Plan { tool, origin, .. }: Plan,
     turn: MutexGuard<'_, ()>,
 ) -> Result<Vec<u8>> {
-    tab.step.replace(match &tool {
-        Tool::Open(open) => format!("open {}", open.url.path()),
-        Tool::Act(_) => String::new(),
-        Tool::Screenshot(_) => "take a screenshot".to_owned(),
-        Tool::Eval(_) => "run a script".to_owned(),
-        Tool::InPage(name, _) => label(name, 100),
-    });
     let text = |text: String| {
         json::bytes(&json!({ "type": "result", "id": id, "ok": true, "value": text }))
     };

@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub struct Open {
-    pub url: Url,
+    url: Url,
     args: Args,
 }
 
@@ -45,6 +45,7 @@ pub async fn plan(tab: &Tab, args: Args) -> Result<Open> {
 }
 
 pub async fn run(tab: &Rc<Tab>, Open { url, args }: Open) -> Result<String> {
+    tab.begin_step(&format!("open {}", url.path()));
     let (page, (width, height, dark)) = (tab.open_page().await?, tab.window.get());
     tab.window.set((
         args.width.unwrap_or(width),

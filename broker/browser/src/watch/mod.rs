@@ -23,7 +23,7 @@ use self::camera::Size;
 use self::takeover::{Input, Takeover};
 use crate::host::Host;
 use crate::page::{Dialog, Page, Picture};
-use crate::tab::{Tab, User};
+use crate::tab::{Step, Tab, User};
 use crate::task::Task;
 
 /// Tracking each change would cost something while nobody watches. Comparing does not.
@@ -53,12 +53,15 @@ enum ToPage {
 #[derive(Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct About {
-    step: String,
+    step: Step,
     /// `None` while it has no page.
     url: Option<String>,
     /// The picture is of a window that the page has opened.
     is_window: bool,
+    /// Why its page did not load.
+    load_error: Option<String>,
     dialog: Option<Dialog>,
+    would_reload: bool,
     holder: Holder,
 }
 
@@ -188,17 +191,20 @@ impl Watcher<'_> {
     }
 
     fn about(&self, tab: &Rc<Tab>, front: Option<Rc<Page>>) -> About {
-        let is_here = (self.takeover.borrow().as_ref()).is_some_and(|it| Rc::ptr_eq(&it.tab, tab));
+        let takeover = self.takeover.borrow();
+        let takeover = takeover.as_ref().filter(|it| Rc::ptr_eq(&it.tab, tab));
         let own = tab.page().ok();
         About {
             step: tab.step.borrow().clone(),
             url: front.as_ref().map(|it| it.state().url.clone()),
             is_window: own.map(|it| Rc::as_ptr(&it)) != front.as_ref().map(Rc::as_ptr),
+            load_error: front.as_ref().and_then(|it| it.state().load_error.clone()),
+            would_reload: takeover.is_some_and(Takeover::would_reload),
             dialog: front.and_then(|it| it.state().dialog.clone()),
             holder: match *tab.user.borrow() {
                 User::Agent => Holder::Agent,
                 User::Changing => Holder::Changing,
-                User::Person if is_here => Holder::ThisPage,
+                User::Person if takeover.is_some() => Holder::ThisPage,
                 User::Person => Holder::OtherPage,
             },
         }

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep, timeout};
+use url::Url;
 
 use crate::bounds::origin_of;
 use crate::cdp::text;
@@ -40,6 +41,8 @@ pub enum Input {
     Go(String),
     Back,
     CloseWindow,
+    /// The page is to be handed back as it is, though it may remember what was typed.
+    KeepPage,
     /// To the open dialog. `None` dismisses it.
     Answer(Option<String>),
 }
@@ -48,9 +51,20 @@ pub enum Input {
 pub struct Takeover {
     pub tab: Rc<Tab>,
     page: Rc<Page>,
-    has_typed: bool,
+    typing: Typing,
     last_input: Option<Handled>,
     _beginning: Task,
+}
+
+/// Where the person has typed.
+#[derive(Default)]
+struct Typing {
+    /// Anywhere, also in a window or at a provider.
+    has_any: bool,
+    /// The last load of the tab's own page that got some. Its script may remember that.
+    load: Option<u64>,
+    /// The last address, which may be a login link.
+    address: Option<String>,
 }
 
 impl Takeover {
@@ -71,7 +85,7 @@ impl Takeover {
         Some(Self {
             tab,
             page,
-            has_typed: false,
+            typing: Typing::default(),
             last_input: None,
             _beginning: Task::spawn(beginning),
         })
@@ -81,17 +95,26 @@ impl Takeover {
         self.page.state().has_ended
     }
 
+    /// Whether handing back would load the page anew.
+    pub fn would_reload(&self) -> bool {
+        self.typing.is_remembered_by(&self.page) || self.typing.is_address_of(&self.page)
+    }
+
     pub fn pass_on(&mut self, input: Input) {
         if !self.page.state().is_lent {
             return;
         }
-        self.has_typed |= match &input {
-            Input::Key(event) => event["text"].as_str().is_some_and(|it| !it.is_empty()),
-            Input::Answer(text) => text.as_ref().is_some_and(|it| !it.is_empty()),
-            Input::Text(_) | Input::Go(_) => true,
-            Input::Mouse(_) | Input::Back | Input::CloseWindow => false,
+        let (front, typing) = (self.page.clone().front(), &mut self.typing);
+        let is_in_page = Rc::ptr_eq(&front, &self.page);
+        let typed = match &input {
+            Input::Key(event) => text(&event["text"]),
+            Input::Text(text) | Input::Answer(Some(text)) => text,
+            _ => "",
         };
-        let front = self.page.clone().front();
+        if !typed.is_empty() {
+            typing.has_any = true;
+            typing.load = is_in_page.then(|| front.state().loads).or(typing.load);
+        }
         let mut dispatch =
             |method, event| self.last_input = Some(Box::pin(front.ask(method, event)));
         match input {
@@ -107,9 +130,11 @@ impl Takeover {
             Input::Text(text) => dispatch("Input.insertText", json!({ "text": text })),
             Input::Go(url) if origin_of(&url).is_some() => {
                 front.tell("Page.navigate", json!({ "url": url }));
+                (typing.has_any, typing.address) = (true, Some(url));
             }
             Input::Back => front.evaluate("history.back()"),
-            Input::CloseWindow if !Rc::ptr_eq(&front, &self.page) => front.close(),
+            Input::CloseWindow if !is_in_page => front.close(),
+            Input::KeepPage => (typing.load, typing.address) = (None, None),
             Input::Answer(text) => front.end_dialog(text),
             Input::Go(_) | Input::CloseWindow => {}
         }
@@ -118,8 +143,9 @@ impl Takeover {
 
 impl Drop for Takeover {
     fn drop(&mut self) {
-        let (tab, page, has_typed) = (self.tab.clone(), self.page.clone(), self.has_typed);
-        let last_input = self.last_input.take();
+        let (tab, page) = (self.tab.clone(), self.page.clone());
+        let (last_input, typing) = (self.last_input.take(), std::mem::take(&mut self.typing));
+        let agents_url = tab.last_url.borrow().as_ref().map(Url::to_string);
         tab.user.send_replace(User::Changing);
         spawn_local(async move {
             let finish = async {
@@ -130,7 +156,11 @@ impl Drop for Takeover {
                 let _ = settle(&tab, &page).await;
                 page.close_windows();
                 // What can't be cleared must not be shown.
-                if timeout(PATIENCE, clear(&page, has_typed)).await.is_err() && has_typed {
+                if typing.has_any
+                    && timeout(PATIENCE, typing.clear(&page, agents_url))
+                        .await
+                        .is_err()
+                {
                     page.close();
                 }
                 let _ = settle(&tab, &page).await;
@@ -159,27 +189,39 @@ async fn turn_down_dialogs(page: &Page) {
     }
 }
 
-/// Leaves nothing of what was typed in a field, a recording or the tab's history.
-///
-/// Emptying a field could have an app save it so. Loading the page anew changes nothing there, but
-/// ends a login that is only in memory, so it is done only if a field may still hold something.
-async fn clear(page: &Page, has_typed: bool) {
-    if !has_typed {
-        return;
+impl Typing {
+    fn is_remembered_by(&self, page: &Page) -> bool {
+        self.load == Some(page.state().loads)
     }
-    let command =
-        json!({ "expression": format!("{AGENT}?.forgetTyping()"), "returnByValue": true });
-    let answer = page.send("Runtime.evaluate", command).await;
-    let forget_history = || page.insist("Page.resetNavigationHistory", json!({}));
-    if answer.is_ok_and(|it| it["result"]["value"] == true) && page.state().frames.is_empty() {
-        return forget_history().await;
+
+    fn is_address_of(&self, page: &Page) -> bool {
+        self.address.as_ref() == Some(&page.state().url)
     }
-    let (url, loads) = (page.state().url.clone(), page.state().loads);
-    // A reload could send a form again, and going to the same fragment would only scroll.
-    page.tell("Page.navigate", json!({ "url": "about:blank" }));
-    page.until(|state| state.loads > loads && state.url == "about:blank" && !state.is_loading)
-        .await;
-    forget_history().await;
-    page.state_mut().is_loading = true;
-    page.tell("Page.navigate", json!({ "url": url }));
+
+    /// Leaves none of it in the page, its recording, its address or the tab's history.
+    ///
+    /// Emptying the fields would not do: an app keeps a form's values in memory, and may save them
+    /// as empty. A page that got no typing stays, and so does a login that it has only in memory.
+    async fn clear(&self, page: &Page, agents_url: Option<String>) {
+        let forget_history = || page.insist("Page.resetNavigationHistory", json!({}));
+        let url = match (self.is_address_of(page), self.is_remembered_by(page)) {
+            (true, _) => agents_url,
+            (_, true) => Some(page.state().url.clone()),
+            _ => {
+                let erase = json!({ "expression": format!("{AGENT}?.forgetRecording()") });
+                page.insist("Runtime.evaluate", erase).await;
+                return forget_history().await;
+            }
+        };
+        // A reload could send a form again, and going to the same fragment would only scroll.
+        let loads = page.state().loads;
+        page.tell("Page.navigate", json!({ "url": "about:blank" }));
+        page.until(|state| state.loads > loads && state.url == "about:blank" && !state.is_loading)
+            .await;
+        forget_history().await;
+        if let Some(url) = url {
+            page.state_mut().is_loading = true;
+            page.tell("Page.navigate", json!({ "url": url }));
+        }
+    }
 }

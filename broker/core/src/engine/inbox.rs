@@ -111,6 +111,7 @@ impl Engine {
         if memchr::memmem::find(line, b"\"tools").is_none() {
             return false;
         }
+        roots::leave_if_unanswered(&mut self.state, id);
         if self.is_searching(id, is_replay) {
             return true;
         }

@@ -41,7 +41,7 @@ pub fn ask(state: &mut State, id: SessionId) {
 }
 
 /// The answer with which a call asks for the roots first. An agent without a handshake announces no
-/// change, so each call asks, unless an earlier one's request was never answered.
+/// change, so each call asks. One that has no root yet and leaves a request unanswered is not asked again.
 pub fn ask_before_call(state: &mut State, id: SessionId, reply: &Reply) -> Option<Line> {
     let (now, session) = (state.now.elapsed, state.router.session_mut(id)?);
     let request = reply.request_for_roots()?;
@@ -49,7 +49,17 @@ pub fn ask_before_call(state: &mut State, id: SessionId, reply: &Reply) -> Optio
         return None;
     }
     let due = *session.link.roots_due.get_or_insert(now + ANSWER_WITHIN);
-    (now < due).then_some(request)
+    (now < due || session.root().is_some()).then_some(request)
+}
+
+/// Takes a session out of its root if its agent has not said in time what has replaced that, as a
+/// call must not reach the folder that the window had before.
+pub fn leave_if_unanswered(state: &mut State, id: SessionId) {
+    let session = &state.router[id];
+    let is_late = (session.link.roots_due).is_some_and(|due| due <= state.now.elapsed);
+    if is_late && session.link.conversation.roots().are_stale && session.root().is_some() {
+        take(state, id, None);
+    }
 }
 
 /// Takes the agent's answer. The session stays in its root while that is open, and otherwise moves
@@ -64,6 +74,7 @@ pub fn take(state: &mut State, id: SessionId, roots: Option<Vec<String>>) {
         Some(_) => session.root().is_some() && !roots.iter().any(is_here),
         None => *roots != session.link.conversation.roots().folders,
     };
+    let roots = roots.or_else(|| session.root().map(|_| Vec::new()));
     match roots.filter(|_| goes_by_roots(session)) {
         Some(roots) if may_move(&roots) => {
             let untried = roots.iter().chain([&session.link.hello.cwd]).cloned();
