@@ -30,8 +30,10 @@ const awaitColour = (image, colour) =>
     return ["red", "green", "blue"].every((each, at) => pixel[at] > 200 === [each, "white"].includes(colour));
   });
 
-async function takeOver(status, card = status) {
-  await card.locator(".tile").click();
+const cardOf = (status, name) => row(status, "project", `~${path.sep}${name}`);
+
+async function takeOver(status) {
+  await status.locator(".tile").click();
   await button(status, "Take over").click();
   await button(status, "Hand back").waitFor();
   await status.locator("#picture[src]").waitFor();
@@ -67,7 +69,7 @@ test("each card shows its own session's tab live, with its last step but nothing
   await second.open();
 
   const status = await openStatus(world);
-  const [cardOne, cardTwo] = [one, two].map(({ folder }) => row(status, "project", folder));
+  const [cardOne, cardTwo] = ["one", "two"].map((name) => cardOf(status, name));
   await awaitColour(cardOne.locator("img"), "red");
   await awaitColour(cardTwo.locator("img"), "green");
   await first.act(click(reference));
@@ -111,7 +113,7 @@ test("a glance at the cards tells who is working, who is stuck and who is done, 
   await postComment(mine, "h1", "The total leaves out <VAT>");
 
   const status = await openStatus(world);
-  const card = (name) => row(status, "project", trees[name].folder);
+  const card = (name) => cardOf(status, name);
   await card("pricing").getByText("done just now").waitFor();
   await card("sign-in").getByText("last 2 calls failed").waitFor();
   await card("sign-in").getByText('Nothing matches "Continue"').waitFor();
@@ -127,9 +129,6 @@ test("a glance at the cards tells who is working, who is stuck and who is done, 
   await button(status, "Dismiss comment 1").click();
   await status.locator(".comment").waitFor({ state: "detached" });
   assert.doesNotMatch(await checkout.session.call("page_comments"), /VAT/);
-  await status.setViewportSize({ width: 390, height: 700 });
-  await takeOver(status, card("sign-in"));
-  await picture(status, "status-stage");
 });
 
 test("pictures are made only of a tab that is in sight, and a page that draws none holds up no call", async (t) => {
@@ -344,6 +343,7 @@ test("an app's tool may finish before the person has the tab, and handing back c
   await button(status, "Hand back").waitFor();
   await clickBand(status, 0);
   await status.getByText("Delete?").waitFor();
+  await picture(status, "status-stage");
   await button(status, "Hand back").click();
   assert.match(await awaitHandBack(agent), /Kept Kept/);
 });

@@ -9,7 +9,9 @@ export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 export const reconnectDelay = (downSince) => Math.min(50 + (Date.now() - downSince) / 4, 2000);
 /** A broker that is being replaced is back within a second, which is not reported. @param {number} downSince */
 export const isLongOutage = (downSince) => Date.now() - downSince > 1000;
-export const withdrawnError = () => new Error("The page has just withdrawn this tool.");
+/** Thrown in place of a tool, of which nothing has run. */
+export class Refusal extends Error {}
+export const withdrawnError = () => new Refusal("The page has just withdrawn this tool.");
 /** What the broker is told of a tool. @param {Definition} tool */
 export const definitionOf = ({ name, title, description, inputSchema, outputSchema, annotations }) => {
   return { name, title, description, inputSchema, outputSchema, annotations };

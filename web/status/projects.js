@@ -18,6 +18,10 @@ const SHARED = "Tabs of no project";
 /** @param {Session} session @returns {Place} */
 const placeOf = ({ project, cwd, machine }) => ({ ...(project ?? { path: cwd, branch: null }), machine });
 
+/** @param {string} path @param {string | null} home */
+const shortened = (path, home) =>
+  home && path.startsWith(home) && /^[\\/]/.test(path.slice(home.length)) ? `~${path.slice(home.length)}` : path;
+
 /** @param {Comment} comment */
 function commentRow({ id, session, progress, text }) {
   const state = progress === "seen" ? "seen by " : "not yet seen by ";
@@ -42,7 +46,11 @@ function cardsOf(snapshot, sessions, ended) {
     const branch = place && branchOf(place);
     const key = machine ? `${machine}:${path}` : path;
     const title = element("h3", "", path ? projectOf(path) : SHARED, " ", branch && badge(branch, "accent"));
-    const card = cards.get(key) ?? { head: element("div", "", title, line(key)), hasTab, rows: [] };
+    const card = cards.get(key) ?? {
+      head: element("div", "", title, line(shortened(key, snapshot.home))),
+      hasTab,
+      rows: [],
+    };
     cards.set(key, card);
     card.hasTab ||= hasTab;
     card.rows.push(row);

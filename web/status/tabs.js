@@ -62,7 +62,7 @@ export function tabRow(tab, sessions, tools) {
     "tab",
     element("p", "", element("strong", "", title || app), " ", code(id), " ", state),
     line(
-      title && title !== app && app,
+      title && title !== app && !url?.includes(app) && app,
       url ?? origin,
       users.length > 0 ? element("span", "", claims ? "only for " : "used by ", ...links) : "not in use",
     ),

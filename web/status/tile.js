@@ -24,7 +24,10 @@ export function captionOf(about) {
 }
 
 /** @param {About | undefined} about */
-export const failureOf = (about) => (about?.holder === "agent" && about.step.failure) || "";
+export function failureOf(about) {
+  // It is an error's first line, which may end by announcing a list.
+  return about?.holder === "agent" ? (about.step.failure?.replace(/(?<=\.) [^.]*:$/, "") ?? "") : "";
+}
 
 class Tile extends HTMLElement {
   size = /** @type {const} */ ("small");

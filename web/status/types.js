@@ -24,7 +24,7 @@
  *   refusesChanges: boolean, running: [id: string, call: Call][], runningCount: number,
  *   comments: Comment[], turnsEnded: Record<string, string>}} Overview
  *
- * @typedef {{status: Status, overview: Overview}} Snapshot
+ * @typedef {{status: Status, overview: Overview, home: string | null}} Snapshot
  * @typedef {{snapshot?: Snapshot, ended?: Call[], done?: string | null, ticket?: string}} Update
  *
  * @typedef {{jpeg: string, width: number, height: number}} Picture

@@ -3,7 +3,7 @@
 /** @import { Tool } from "../api.js" */
 import { startReading } from "../reading/tools.js";
 import { startRecording } from "../recording/tools.js";
-import { Refusal } from "../values/results.js";
+import { Refusal } from "../util.js";
 
 /** @type {Tool[] | undefined} */
 let startedTools;

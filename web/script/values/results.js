@@ -1,6 +1,7 @@
 // What the agent is told of the way that a tool ended. A tool that ran is never reported as if it had not.
 
 /** @import { Outcome } from "../wire.js" */
+import { Refusal } from "../util.js";
 import { encodeMessage } from "../wire.js";
 import { asJson, isErrorObject } from "./json.js";
 import { preview } from "./preview.js";
@@ -76,9 +77,6 @@ function describeThrown(thrown) {
   }
   return typeof thrown === "object" ? JSON.stringify(asJson(thrown).copy) : String(thrown);
 }
-
-/** Thrown by a tool of ours of which nothing has run. */
-export class Refusal extends Error {}
 
 /**
  * The `result` message for what a tool gave or threw.

@@ -72,6 +72,8 @@ enum ToPage<'a> {
     Snapshot {
         status: Box<Status>,
         overview: Overview,
+        /// The user's home folder, which the page shortens.
+        home: Option<String>,
     },
     /// The calls that have ended since the page was last told.
     Ended(Vec<&'a CallRecord>),
@@ -225,7 +227,12 @@ async fn show(broker: &Broker, writer: &Mutex<Writer>, decided: &Notify) -> Resu
         turns::take().await;
         let status = broker.status().into();
         let overview = broker.ask(|engine, _| engine.overview());
-        let snapshot = json::bytes(&ToPage::Snapshot { status, overview });
+        let home = std::env::home_dir().map(|it| it.to_string_lossy().into_owned());
+        let snapshot = json::bytes(&ToPage::Snapshot {
+            status,
+            overview,
+            home,
+        });
         let news = {
             let log = broker.call_log.borrow();
             let ended: Vec<_> = log.since(last_call).collect();
