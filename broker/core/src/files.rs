@@ -12,7 +12,7 @@ pub const NOT_CALLED: &str =
     "This page may read a session's files once that session has called one of its tools.";
 pub const OTHER_PROJECT: &str = "This page may read files only in the project that it is served from, and this session works in another.";
 
-/// A folder that a session's tab might be let read in.
+/// A folder in which a session's claiming tab may be allowed to read.
 #[derive(Debug)]
 pub struct Readable {
     pub path: String,

@@ -35,7 +35,7 @@ pub enum Output {
     },
     /// Find which of these sessions' shims, each given by its pid, have ended.
     FindEndedShims(Vec<(SessionId, u32)>),
-    /// Find the origins of the servers that run in a project, for a call's refusal.
+    /// Find the origins of the servers that run in a project, for a call's refusal or for `client_status`.
     FindServers(CallId, Project),
     /// [Prepare](Delivery::prepare) an answer on another thread.
     Prepare(CallId, Private<Delivery>),
@@ -51,6 +51,7 @@ pub enum Output {
     StoreComments(&'static str, Private<String>),
     /// Add to the end of a file that has been stored.
     Append(&'static str, Private<String>),
+    /// Start an idle agent on its comments.
     Wake(Wake),
     /// For the call log.
     CallEnded(CallRecord),

@@ -1,7 +1,7 @@
 //! Keeping what a page, a dataset or an agent named as plain text.
 
 /// Control characters, line separators, and the marks that reverse the direction of text.
-fn is_unruly(c: char) -> bool {
+fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -10,7 +10,7 @@ pub fn label(text: &str, most: usize) -> String {
     let mut chars = text
         .trim()
         .chars()
-        .map(|c| if is_unruly(c) { ' ' } else { c });
+        .map(|c| if is_unprintable(c) { ' ' } else { c });
     let mut label: String = chars.by_ref().take(most).collect();
     if chars.next().is_some() {
         label.pop();
@@ -23,7 +23,7 @@ pub fn label(text: &str, most: usize) -> String {
 pub fn printable(text: &str) -> String {
     text.chars()
         .map(|c| {
-            if is_unruly(c) {
+            if is_unprintable(c) {
                 c.escape_default().to_string()
             } else {
                 c.to_string()
@@ -35,7 +35,7 @@ pub fn printable(text: &str) -> String {
 /// Escapes the characters that JSON allows in a string but a terminal would obey.
 pub fn printable_json(json: &str) -> String {
     let escape = |c: char| {
-        if is_unruly(c) && c > '~' {
+        if is_unprintable(c) && c > '~' {
             format!("\\u{:04x}", c as u32)
         } else {
             c.to_string()

@@ -11,7 +11,7 @@ use crate::status::CallRecord;
 
 const MAX_TABS: usize = 1024;
 
-/// That of all tabs.
+/// The activity of all tabs.
 #[derive(Default)]
 pub struct Activity {
     tabs: IndexMap<ProviderId, TabActivity>,
@@ -19,7 +19,7 @@ pub struct Activity {
     pub looks: Vec<(SocketId, bool)>,
 }
 
-/// That of one tab.
+/// The activity of one tab.
 #[derive(Default)]
 pub struct TabActivity {
     /// When the person last turned to it, in Unix milliseconds.

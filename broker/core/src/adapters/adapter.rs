@@ -45,7 +45,7 @@ pub trait Protocol {
     /// Does what it [put off](Context::put_off).
     fn catch_up(&mut self, cx: &mut Context, socket: SocketId) {}
 
-    /// Puts an order for its provider in its own words.
+    /// Sends its provider an order, as the message that this protocol has for it.
     fn order(&mut self, cx: &mut Context, socket: SocketId, order: Order);
 
     /// Whether it would still be let in.

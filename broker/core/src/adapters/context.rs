@@ -38,13 +38,6 @@ impl State {
             state: self,
         }
     }
-
-    /// Tells the call log how a call is about to end.
-    pub fn note_ending(&mut self, call: CallId, ending: Ending) {
-        if let Some((_, caller)) = self.router.call_mut(call) {
-            caller.ending = Some(ending);
-        }
-    }
 }
 
 impl Context<'_> {
@@ -224,7 +217,7 @@ impl Context<'_> {
 
     /// The socket that serves a provider.
     pub fn socket_of(&self, provider: &ProviderId) -> Option<SocketId> {
-        self.state.served.get(provider).copied()
+        self.state.provider_sockets.get(provider).copied()
     }
 
     /// The socket of the browser tab with this id, whatever id its project has given it.
@@ -278,7 +271,7 @@ impl Context<'_> {
 
     /// Offers a tab's tools. Returns the socket that had its id until now, if another did.
     pub fn offer(&mut self, id: SocketId, offer: Offer) -> Option<SocketId> {
-        // A machine with a browser of its own is not waiting for another's.
+        // A tab has connected on this machine, so agents are no longer told to wait for another computer's.
         if !offer.is_private && self.state.absent_computer.take().is_some() {
             let forgotten = Private(json::text(&self.state.absent_computer));
             self.state
@@ -294,7 +287,7 @@ impl Context<'_> {
             let socket = self.state.sockets.get_mut(&id)?;
             socket.is_original = !self.state.router.has_seen(&offer.id);
             socket.provider = Some(offer.id.clone());
-            self.state.served.insert(offer.id.clone(), id);
+            self.state.provider_sockets.insert(offer.id.clone(), id);
         }
         self.tell(Event::Offered(offer));
         replaced
@@ -321,10 +314,10 @@ impl Context<'_> {
         }
     }
 
-    /// Parts a socket from its provider, without telling the router.
+    /// Detaches a socket from its provider, without telling the router.
     pub fn disown(&mut self, id: SocketId) -> Option<ProviderId> {
         let provider = self.state.sockets.get_mut(&id)?.provider.take()?;
-        self.state.served.remove(&provider);
+        self.state.provider_sockets.remove(&provider);
         Some(provider)
     }
 

@@ -1,27 +1,27 @@
 //! tabmux's own protocol, which `tabmux.js` and the extension speak on the hub port. `docs/protocol.md` describes it.
 
+mod wire;
+
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
+use self::wire::{FromPage, Refusal, Register, ToPage};
 use super::adapter::{Listener, Protocol, Verdict};
 use super::context::Context;
 use super::message::Message;
 use super::page::About;
 use super::request::{PageRequest, Purpose};
 use super::state::{Peer, Socket};
-use crate::files::{FileRequest, Locate, ReadImage};
-use crate::json::{self, Args, Loose, Private};
-use crate::model::{App, CallId, ProviderId, SessionId, SocketId};
+use crate::files::FileRequest;
+use crate::json::{self, Private};
+use crate::model::{App, ProviderId, SessionId, SocketId};
 use crate::offer::{EXTENSION_KIND, Offer, Traits};
 use crate::router::{Leaving, Note, Order, Report};
 use crate::rules::Action;
 use crate::session::{Ending, Session};
-use crate::status::SessionView;
 use crate::text::{digest, label};
-use crate::tool::{Problem, ToolResult, Vetted};
+use crate::tool::{ToolResult, Vetted};
 
 /// This adapter's name.
 pub const KIND: &str = "hub";
@@ -34,129 +34,6 @@ pub(super) const TRAITS: Traits = Traits {
     acknowledges: true,
     ..Traits::TAB
 };
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum FromPage {
-    /// With `tools`.
-    Register(Register),
-    Unregister,
-    /// Its page is about to unload, and no other will follow in the tab.
-    Closing,
-    Ack {
-        id: Loose<CallId>,
-        started: Loose<bool>,
-    },
-    Progress {
-        id: Loose<CallId>,
-        progress: f64,
-        total: Loose<f64>,
-        message: Loose<String>,
-    },
-    /// With an MCP `result`, or else `value` if it is `ok` and `error` if not.
-    Result {
-        id: Loose<CallId>,
-        ok: Loose<bool>,
-        /// False if the error is a refusal, and no tool ran.
-        ran: Loose<bool>,
-    },
-    Lost {
-        id: Loose<CallId>,
-    },
-    Watch,
-    /// Answered by `view`, which `engine/tab_view.rs` builds.
-    Look {
-        details: Loose<bool>,
-    },
-    Used {
-        at: u64,
-    },
-    Locate(Locate),
-    ReadImage(ReadImage),
-    #[serde(other)]
-    Unknown,
-}
-
-#[derive(Deserialize)]
-struct Register {
-    id: Loose<String>,
-    /// Stays the same across reloads.
-    tab: String,
-    /// Differs for each load of a page, and stays the same when that page connects again.
-    instance: String,
-    /// The instance that this one follows in the same tab.
-    after: Loose<String>,
-    client: Loose<About>,
-    /// Any value but a session's id is refused, so that a slip never shares the tab.
-    claim: Option<Box<RawValue>>,
-    /// The person has just chosen the claim.
-    takeover: Loose<bool>,
-    /// The claim is remembered from before.
-    resume: Loose<bool>,
-    /// A refusal is to change nothing.
-    keep: Loose<bool>,
-    /// From the extension: what the person has chosen in its popup.
-    changes: Loose<Action>,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "kebab-case")]
-enum ToPage<'a> {
-    Hello {
-        protocol: &'static str,
-        version: u32,
-    },
-    Registered {
-        id: Option<String>,
-        client: &'a ProviderId,
-        claim: Option<SessionId>,
-        problems: &'a [Problem],
-    },
-    Refused {
-        id: Option<String>,
-        reason: Refusal,
-    },
-    Replaced,
-    Call {
-        id: CallId,
-        tool: &'a str,
-        /// The page need not wait for `start`.
-        #[serde(rename = "mayStart", skip_serializing_if = "std::ops::Not::not")]
-        may_start: bool,
-        session: Option<SessionView>,
-        args: Args,
-    },
-    Start {
-        id: CallId,
-    },
-    Recall {
-        id: CallId,
-    },
-    Cancel {
-        id: CallId,
-    },
-    Sessions {
-        sessions: Vec<ToPage<'a>>,
-    },
-    #[serde(rename_all = "camelCase")]
-    Session {
-        session: SessionView,
-        is_taken: bool,
-    },
-    SessionEnded {
-        id: SessionId,
-    },
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Refusal {
-    Twin,
-    Taken,
-    NoSession,
-    /// Its socket was let in for an earlier load, which a dev server served, and this one is not.
-    NoProject,
-}
 
 /// The adapter for pages with `tabmux.js`.
 pub struct Hub;

@@ -10,7 +10,7 @@ use crate::model::{Doubt, Origin, ProviderId, Served, Server};
 use crate::output::Output;
 use crate::text::digest;
 
-pub const FILE: &str = "pages.json";
+const FILE: &str = "pages.json";
 const MAX_LOADS: usize = 1024;
 
 /// The loads that are remembered.

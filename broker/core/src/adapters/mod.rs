@@ -75,6 +75,7 @@ impl Adapters {
         }
     }
 
+    /// Those that keep something for each session.
     pub fn all(&self) -> [&dyn Adapter; 2] {
         [&self.rawgrid, &self.cellucid]
     }

@@ -6,7 +6,7 @@ use crate::model::{Origin, Served, SocketId};
 /// An HTTP request from a page in this user's browser.
 #[derive(Debug)]
 pub struct PageRequest {
-    /// The [`Adapter::kind`] that the port belongs to.
+    /// The `KIND` of the adapter that the port belongs to.
     pub kind: &'static str,
     pub port: u16,
     pub origin: Origin,

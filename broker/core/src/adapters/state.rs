@@ -8,10 +8,12 @@ use super::activity::{Activity, Mark};
 use super::loads::Loads;
 use crate::comments::Comments;
 use crate::json;
-use crate::model::{ATTACHED, Now, Origin, ProviderId, Served, SessionId, SocketId, WorkingTree};
+use crate::model::{
+    ATTACHED, CallId, Now, Origin, ProviderId, Served, SessionId, SocketId, WorkingTree,
+};
 use crate::output::Output;
 use crate::router::Event;
-use crate::session::{Caller, Link, Router};
+use crate::session::{Caller, Ending, Link, Router};
 
 /// What the engine holds beside its adapters.
 pub struct State {
@@ -29,7 +31,7 @@ pub struct State {
     pub activity: Activity,
     pub(super) loads: Loads,
     /// The socket of each provider that has one.
-    pub(super) served: HashMap<ProviderId, SocketId>,
+    pub(super) provider_sockets: HashMap<ProviderId, SocketId>,
     /// The secret that unguessable ids are made from, and how often it has been drawn on.
     pub(super) seed: String,
     pub(super) draws: u64,
@@ -44,7 +46,7 @@ pub enum Peer {
 
 /// A tab's WebSocket, whatever protocol it speaks.
 pub struct Socket {
-    /// That of the port.
+    /// The kind of its port.
     pub kind: &'static str,
     pub origin: Origin,
     pub port: u16,
@@ -52,6 +54,7 @@ pub struct Socket {
     pub served: Served,
     /// The extension speaks on it, for a site that the person has connected there.
     pub is_extension: bool,
+    /// The extension has connected it only as a dev server's page, and not by its origin.
     pub needs_project: bool,
     /// The provider that it serves. What a socket without one reports does not count.
     pub provider: Option<ProviderId>,
@@ -80,7 +83,7 @@ impl State {
             behind: IndexSet::new(),
             activity: Activity::default(),
             loads: Loads::new(stored),
-            served: HashMap::new(),
+            provider_sockets: HashMap::new(),
             seed,
             draws: 0,
         }
@@ -88,6 +91,13 @@ impl State {
 
     pub fn tell(&mut self, event: Event<Caller>) {
         self.router.handle(self.now, event);
+    }
+
+    /// Tells the call log how a call is about to end.
+    pub fn note_ending(&mut self, call: CallId, ending: Ending) {
+        if let Some((_, caller)) = self.router.call_mut(call) {
+            caller.ending = Some(ending);
+        }
     }
 
     /// Changes a session's link, if the session is there.

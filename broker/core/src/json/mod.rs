@@ -119,7 +119,7 @@ pub type Parser<'a> = &'a mut dyn FnMut(&[u8]) -> serde_json::Result<()>;
 /// Gives a parser the file of this name in the state folder, if there is one.
 pub type Files<'a> = &'a dyn Fn(&str, Parser);
 
-/// Reads state that the broker can do without. A missing or damaged file is as good as an empty one.
+/// Reads a file in the state folder. One that is missing or damaged gives the default value.
 pub fn stored<T: DeserializeOwned + Default>(files: Files, name: &str) -> T {
     let mut value = T::default();
     files(name, &mut |contents| {

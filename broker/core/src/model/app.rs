@@ -63,8 +63,8 @@ impl App {
     }
 
     /// Whether `--only` with this value means this app.
-    pub fn is_called(&self, family: &Source) -> bool {
-        match (self, family) {
+    pub fn is_called(&self, only: &Source) -> bool {
+        match (self, only) {
             (Self::Site { origin, .. } | Self::Extension(origin), Source::Site(site)) => {
                 origin == site
             }

@@ -21,7 +21,7 @@ pub struct Machine {
     pub key: String,
     /// What it reaches besides what the config allows.
     pub grants: Vec<Origin>,
-    /// The families that it reaches; all of them if this is empty.
+    /// What its `--only` names. It reaches every app if this is empty.
     pub only: Vec<Source>,
     pub is_read_only: bool,
     /// A yes from one of its agents counts as the person's.

@@ -67,7 +67,7 @@ impl<L, C: Debug> Router<L, C> {
             let mut tabs = self.tabs_of(id, holder);
             is_new && !tabs.any(|tab| tab.is_open() && tab.offer.claim.is_none())
         };
-        let names = before.clone().ceded(&app, &offer.tools, is_unused);
+        let names = before.clone().reassigned(&app, &offer.tools, is_unused);
         let choice = Choice {
             since: session.last_line.saturating_add(1),
             by: Chooser::Person(Claim {

@@ -40,7 +40,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// A call that names no tab, and that no one has seen yet.
+    /// A call that names no tab, and that no earlier broker has had.
     pub fn new(tool: String, args: Args) -> Self {
         Self {
             tool,
@@ -207,7 +207,7 @@ pub enum Effect<C> {
     Announce(SessionId),
     /// What pages are told about the session has changed.
     Changed(SessionId),
-    /// The session's [`Saved`] state may have changed.
+    /// The session's [`Saved`](super::Saved) state may have changed.
     Save(SessionId),
     /// The session has made a call for the tab that claims it, or for one that may come to.
     CalledClaimant(SessionId),
@@ -248,7 +248,7 @@ pub struct Failure {
 /// Why a call failed. `sentences` has the words for each.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cause {
-    /// The provider's adapter has said it all.
+    /// The provider's adapter has given this sentence, and nothing is added.
     Said(String),
     Cancelled,
     /// The person has cancelled it on the status page.

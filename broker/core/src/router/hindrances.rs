@@ -6,7 +6,7 @@ use super::*;
 use crate::tool::find;
 
 const MAX_KEPT: usize = 64;
-/// By then the person has turned to something else.
+/// An older cause is unlikely to be the one that the person is looking at.
 const FORGET_AFTER: Duration = Duration::from_secs(600);
 
 /// One such tab.

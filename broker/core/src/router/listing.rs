@@ -182,7 +182,7 @@ impl<L, C: Debug> Router<L, C> {
                     .providers()
                     .any(|other| *other.offer.app == *holder && is_namesake(&other.offer)),
             };
-            names = names.ceded(app, &tab.offer.tools, yields);
+            names = names.reassigned(app, &tab.offer.tools, yields);
         }
         names
     }

@@ -33,7 +33,8 @@ pub use self::events::*;
 pub use self::hindrances::{Hindered, Hindrance};
 pub use self::listing::List;
 pub use self::names::{LONGEST, Listed, clean, is_page_tool};
-pub use self::providers::{Known, Presence, Provider};
+use self::providers::Presence;
+pub use self::providers::{Known, Provider};
 pub use self::saved::Saved;
 pub use self::sessions::{Session, is_worth_saving};
 use self::timers::{Timer, Timers};
@@ -109,7 +110,9 @@ impl<L, C: Debug> Router<L, C> {
             Event::Withdrawn(id, consent) => self.end_consents(id..=id, |it| *it == consent),
             Event::Revoked(id, tab) => self.revoke(id, &tab),
             Event::Offered(offer) => self.admit(offer),
-            Event::OfferedTo(provider, session, tools) => self.admit_for(&provider, session, tools),
+            Event::OfferedTo(provider, session, tools) => {
+                self.set_session_tools(&provider, session, tools)
+            }
             Event::Left(provider, how) => self.provider_left(&provider, how),
             Event::Refused(origin, project) => {
                 self.traces.note_refused(now, origin, project);

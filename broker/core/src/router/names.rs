@@ -1,8 +1,8 @@
 //! The names that a session knows tools by.
 //!
-//! A name is a promise. Once a session has been shown one, it stands for that tool of that app for
-//! as long as the session lives, so the table only grows. When it is full, further tools get names
-//! that are derived from their app and so need no remembering.
+//! Once a session has been shown a name, it stands for that tool of that app for as long as the
+//! session lives, so the table only grows. When it is full, further tools get names that are
+//! derived from their app and so need no remembering.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -161,7 +161,7 @@ impl Names {
     }
 
     /// These names, with those of an app's tools given to it wherever their holder `yields`.
-    pub fn ceded(
+    pub fn reassigned(
         mut self: Rc<Self>,
         app: &Rc<App>,
         tools: &[Rc<Tool>],
@@ -216,7 +216,7 @@ impl Names {
         let (sound, unsound): (Vec<_>, Vec<_>) =
             new.partition(|meaning| *self.fit(&meaning.tool) == *meaning.tool);
         for meaning in sound.into_iter().chain(unsound) {
-            named.insert(meaning.clone(), self.coin(meaning, reserved));
+            named.insert(meaning.clone(), self.new_name(meaning, reserved));
         }
 
         let mut owners: HashMap<String, Option<&App>> = HashMap::new();
@@ -253,7 +253,7 @@ impl Names {
     }
 
     /// Finds a tool a name that agents accept and that has never stood for another.
-    fn coin(&mut self, meaning: &Meaning, reserved: &[Rc<str>]) -> Rc<str> {
+    fn new_name(&mut self, meaning: &Meaning, reserved: &[Rc<str>]) -> Rc<str> {
         let Meaning { app, tool } = meaning;
         let prefixed = format!("{}_{tool}", clean(app.name(), 20));
         let derived = (0u32..).map(|attempt| {

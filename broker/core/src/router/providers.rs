@@ -19,7 +19,7 @@ pub struct Provider {
     /// The same, but 0 if it had been here before and was given up.
     pub(super) first_arrival: u64,
     /// The tools of the sessions that have a list of their own.
-    pub(super) own_tools: BTreeMap<SessionId, Tools>,
+    pub(super) session_tools: BTreeMap<SessionId, Tools>,
     /// What it offered before a reload. Pages register their tools bit by bit, so these stay a moment.
     pub(super) former_tools: Tools,
 }
@@ -74,7 +74,9 @@ impl Provider {
 
     /// The tools that it has for one session.
     pub fn tools_for(&self, session: SessionId) -> &Tools {
-        self.own_tools.get(&session).unwrap_or(&self.offer.tools)
+        self.session_tools
+            .get(&session)
+            .unwrap_or(&self.offer.tools)
     }
 
     /// Whether it has this tool for the session, as a read.
@@ -85,7 +87,7 @@ impl Provider {
 
 impl<L, C: Debug> Router<L, C> {
     /// Every provider, with those that are away.
-    pub fn providers(&self) -> impl ExactSizeIterator<Item = &Provider> {
+    pub fn providers(&self) -> impl Iterator<Item = &Provider> {
         self.providers.values()
     }
 
@@ -197,7 +199,7 @@ impl<L, C: Debug> Router<L, C> {
                 },
                 arrival,
                 first_arrival: if has_returned { 0 } else { arrival },
-                own_tools: BTreeMap::new(),
+                session_tools: BTreeMap::new(),
                 former_tools: Tools::default(),
             };
         };
@@ -218,11 +220,11 @@ impl<L, C: Debug> Router<L, C> {
         provider
     }
 
-    pub(super) fn admit_for(&mut self, id: &ProviderId, session: SessionId, tools: Tools) {
+    pub(super) fn set_session_tools(&mut self, id: &ProviderId, session: SessionId, tools: Tools) {
         if let Some(provider) = self.providers.get_mut(id)
             && self.sessions.contains_key(&session)
         {
-            provider.own_tools.insert(session, tools);
+            provider.session_tools.insert(session, tools);
             self.touch_list(session, false);
         }
     }

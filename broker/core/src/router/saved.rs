@@ -49,7 +49,7 @@ impl Saved {
         self.cancels.truncate(MAX_CANCELS);
     }
 
-    /// Without what a session is given, and could not take by itself.
+    /// Without its claim and its consents, which only the person can give.
     pub fn without_grants(mut self) -> Self {
         self.choices.end_claim();
         self.consents.clear();
@@ -90,7 +90,7 @@ impl<L, C: Debug> Router<L, C> {
             consents: session.consents.clone(),
             was_remote: id.is_remote(),
         };
-        // A broker that dies young must still pass on what it was told.
+        // This broker may die before the last one's tabs and calls are back, so those are passed on too.
         if let Some(Resumed { listed, bound, .. }) = &session.resumed {
             let is_to_come = |(call, _): &(CallId, _)| call.line > session.last_line;
             saved.listed.extend(listed.iter().cloned());

@@ -172,7 +172,7 @@ impl<L, C: Debug> Router<L, C> {
             self.provider_left(&tab, Leaving::ForGood);
         }
         for provider in self.providers.values_mut() {
-            provider.own_tools.remove(&id);
+            provider.session_tools.remove(&id);
         }
         self.timers.clear(&Timer::Session(id));
         self.timers.clear(&Timer::Announce(id));

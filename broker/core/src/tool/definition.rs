@@ -54,26 +54,6 @@ impl std::fmt::Debug for Tool {
     }
 }
 
-impl Tool {
-    /// About how many bytes the definition takes in a list.
-    pub fn size(&self) -> usize {
-        128 + self.name.len()
-            + self
-                .fields
-                .values()
-                .map(|value| value.get().len())
-                .sum::<usize>()
-    }
-
-    /// Whether every agent takes this name as it is.
-    pub fn is_listable(name: &str) -> bool {
-        (1..=64).contains(&name.len())
-            && name
-                .bytes()
-                .all(|b| b.is_ascii_alphanumeric() || b == b'_' || b == b'-')
-    }
-}
-
 /// What was wrong with a tool, for its page's console and for `tabmux status`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Problem {
@@ -200,7 +180,7 @@ fn vet_one(
     if name.trim().is_empty() || name.len() > MAX_NAME {
         return Err("it needs a name, of at most 1,024 bytes");
     }
-    if !Tool::is_listable(name) {
+    if !is_listable(name) {
         repairs.push(
             "agents take names of at most 64 of A-Z a-z 0-9 _ -, so it is listed under such a name"
                 .into(),
@@ -255,6 +235,12 @@ fn vet_one(
         read_only: json::field(&hints, "readOnlyHint") == Some(true),
         fields,
     })
+}
+
+/// Whether every agent takes this name as it is.
+fn is_listable(name: &str) -> bool {
+    (1..=64).contains(&name.len())
+        && (name.bytes()).all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
 }
 
 /// The tool that its provider calls by this name.

@@ -1,4 +1,4 @@
-//! What 2020-12 wants of each keyword's value, and how older drafts and sloppy hands spell it.
+//! What 2020-12 wants of each keyword's value, and how older drafts and hand-written schemas spell it.
 
 use indexmap::IndexSet;
 use serde_json::{Number, Value, json};

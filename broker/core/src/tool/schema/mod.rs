@@ -59,7 +59,7 @@ pub fn vet(given: Option<&RawValue>) -> Result<(Box<RawValue>, Changes), &'stati
         (schema, changes, is_exact) = translate(Pass::Relink)?;
     }
     if !is_exact {
-        (schema, changes, _) = translate(Pass::Wary)?;
+        (schema, changes, _) = translate(Pass::Loosened)?;
     }
     if depth(&schema) > MAX_DEPTH {
         changes.lose("properties", "nest too deep", &schema["properties"]);

@@ -33,9 +33,9 @@ struct Scan<'a> {
 
 impl<'a> Refs<'a> {
     pub fn find(root: &'a Value) -> Self {
-        let is_old = Draft::of(root) == Draft::Four;
+        let is_draft_4 = Draft::of(root) == Draft::Four;
         let mut scan = Scan::default();
-        scan.visit(root, root, if is_old { "id" } else { "$id" });
+        scan.visit(root, root, if is_draft_4 { "id" } else { "$id" });
         let targets = scan.refs.iter().filter_map(|&(key, text, resource)| {
             // Among several resources, a dynamic reference's target depends on the way to it.
             if key != "$ref" && scan.resources.len() > 1 {

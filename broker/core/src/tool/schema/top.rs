@@ -51,8 +51,12 @@ fn target<'a>(schema: &Object, top: &'a Object) -> Option<&'a Value> {
 /// A top that is only a `$ref` can be replaced by its target, and nothing is lost.
 fn inline_ref(top: &mut Object, changes: &mut Changes, budget: &mut Budget) {
     for _ in 0..MAX_LEVELS {
-        let is_idle = |key: &String| key == "type" || keywords::constraint(key).is_none();
-        if !top.keys().all(|key| key == "$ref" || is_idle(key)) {
+        let constrains_nothing =
+            |key: &String| key == "type" || keywords::constraint(key).is_none();
+        if !top
+            .keys()
+            .all(|key| key == "$ref" || constrains_nothing(key))
+        {
             return;
         }
         let target = target(top, top).filter(|target| budget.affords(target));

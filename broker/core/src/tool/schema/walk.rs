@@ -16,7 +16,7 @@ pub enum Pass {
     Relink,
     /// As `Relink`, for a schema that is loosened somewhere. Any `$ref` may lead there, and
     /// `unevaluated*` may depend on what was dropped.
-    Wary,
+    Loosened,
 }
 
 /// Keywords that apply to whatever the first one leaves, and so get stricter without it.
@@ -166,7 +166,7 @@ impl<'a> Walk<'a> {
             Some("means nothing beside a $ref in the declared draft")
         } else if key == "required" && given[key].as_str().is_some_and(|name| !is_property(name)) {
             Some("is not a list of names")
-        } else if self.pass == Pass::Wary && key.starts_with("unevaluated") && constrains {
+        } else if self.pass == Pass::Loosened && key.starts_with("unevaluated") && constrains {
             Some("may depend on what was loosened")
         } else {
             None
@@ -205,6 +205,9 @@ impl<'a> Walk<'a> {
                 value.clone()
             }
             (Shape::Id, Value::String(id)) if self.keeps_id(key, id) => value.clone(),
+            // Some clients refuse a declared draft-07 (https://github.com/Dokploy/mcp/issues/36), and
+            // others 2020-12 (https://github.com/supabase/mcp/pull/204). So another draft's `$schema`
+            // is dropped, and none is added.
             (Shape::Dialect | Shape::Id, _) => {
                 self.changes.repair(key, "was left out");
                 return Ok(());
@@ -237,7 +240,7 @@ impl<'a> Walk<'a> {
 
     fn reference(&mut self, key: &str, text: &Value) -> Result<Value, &'static str> {
         let target = self.refs.target(text).ok_or("leads nowhere")?;
-        if self.pass == Pass::Wary {
+        if self.pass == Pass::Loosened {
             self.changes.loosened += 1;
         }
         let keys: Vec<_> = text.as_str().unwrap_or_default().split('/').collect();
