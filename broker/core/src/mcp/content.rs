@@ -15,16 +15,8 @@ use super::rpc;
 use crate::json::{self, RawObject};
 use crate::sentences;
 use crate::text::label;
+use crate::tool::shape::{blocks_of, is_block, is_set};
 use crate::tool::{TextBlock, ToolResult, pictures};
-
-/// The members that MCP gives a result.
-const MEMBERS: [&str; 5] = [
-    "content",
-    "structuredContent",
-    "isError",
-    "_meta",
-    "resultType",
-];
 
 /// A string that is copied only if it has escapes.
 #[derive(Deserialize)]
@@ -116,16 +108,7 @@ fn carries(revision: Revision, structured: &RawValue) -> bool {
 fn adapt(id: &RawValue, given: &[u8], revision: Revision) -> Option<Line> {
     let mut result: RawObject = serde_json::from_slice(given).ok()?;
     let structured = result.get("structuredContent").copied();
-    let blocks: Vec<&RawValue> = match result.get("content") {
-        Some(content) => json::parse(content)?,
-        None => structured.map(|_| Vec::new())?,
-    };
-    // A document may have a `content` list too. With members of its own, it is a result only if that holds blocks.
-    let has_other_members = result.keys().any(|key| !MEMBERS.contains(&&**key));
-    let is_block = |block: &&RawValue| is_block(&json::parse(block).unwrap_or_default());
-    if has_other_members && (blocks.is_empty() || !blocks.iter().all(is_block)) {
-        return None;
-    }
+    let blocks = blocks_of(&result)?;
     let mended = |block| {
         mend(
             json::parse(block).unwrap_or_default(),
@@ -153,10 +136,10 @@ fn adapt(id: &RawValue, given: &[u8], revision: Revision) -> Option<Line> {
             .map(|content| ("content".into(), content)),
     );
     if let Some(flag) = result.get_mut("isError") {
-        *flag = if matches!(flag.get(), "false" | "null" | "0") {
-            RawValue::FALSE
-        } else {
+        *flag = if is_set(flag) {
             RawValue::TRUE
+        } else {
+            RawValue::FALSE
         };
     }
     result.shift_remove("resultType");
@@ -169,20 +152,6 @@ fn adapt(id: &RawValue, given: &[u8], revision: Revision) -> Option<Line> {
         &Completed::new(revision, result, meta),
         None,
     ))
-}
-
-fn is_block(block: &RawObject) -> bool {
-    let has_string =
-        |object: &RawObject, key: &str| object.get(key).is_some_and(|value| json::is_string(value));
-    match &*json::field::<String>(block, "type").unwrap_or_default() {
-        "text" => has_string(block, "text"),
-        "image" | "audio" => has_string(block, "data"),
-        "resource_link" => has_string(block, "uri") && has_string(block, "name"),
-        "resource" => json::field(block, "resource").is_some_and(|inner| {
-            has_string(&inner, "uri") && (has_string(&inner, "text") || has_string(&inner, "blob"))
-        }),
-        _ => false,
-    }
 }
 
 /// A block to stand in for this one, unless it is sound. `text` is for quoting it.

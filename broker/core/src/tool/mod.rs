@@ -4,6 +4,7 @@ mod definition;
 pub mod pictures;
 mod result;
 mod schema;
+pub mod shape;
 #[cfg(test)]
 mod tests;
 

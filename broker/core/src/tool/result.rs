@@ -4,6 +4,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::shape::{blocks_of, is_set};
 use crate::json::{self, RawObject};
 
 /// A result, still in the buffer that it arrived in.
@@ -40,6 +41,7 @@ impl ToolResult {
     /// A success that says this.
     pub fn text(text: &str) -> Self {
         Self::Text {
+            // A page sends a large string unescaped, as escaping it here with SIMD is faster than in the page.
             quoted: json_escape_simd::escape(text).into(),
             is_error: false,
         }
@@ -66,8 +68,7 @@ impl ToolResult {
             // Most results never mention the key, and looking for it is far cheaper than parsing.
             Self::Mcp(result) => {
                 memchr::memmem::find(result, b"\"isError\"").is_some()
-                    && serde_json::from_slice(result)
-                        .is_ok_and(|result| json::field(&result, "isError") == Some(true))
+                    && serde_json::from_slice(result).is_ok_and(|result| says_error(&result))
             }
         }
     }
@@ -82,18 +83,16 @@ impl ToolResult {
         let (Self::Text { quoted: given, .. } | Self::Mcp(given)) = self;
         let block = |text: &str| json::raw(&TextBlock { text });
         let result: RawObject = serde_json::from_slice(given).unwrap_or_default();
-        let content: Option<Vec<Box<RawValue>>> = json::field(&result, "content");
-        let structured = result.get("structuredContent");
-        let mut content = match self {
-            Self::Text { .. } => vec![block(
+        let mut content = match (self, blocks_of(&result)) {
+            (Self::Text { .. }, _) => vec![block(
                 &serde_json::from_slice::<String>(given).unwrap_or_default(),
             )],
-            Self::Mcp(_) if content.is_some() || structured.is_some() => {
-                content.unwrap_or_default()
+            (Self::Mcp(_), Some(blocks)) => {
+                let structured = result.get("structuredContent").map(|it| block(it.get()));
+                Vec::from_iter(blocks.into_iter().map(RawValue::to_owned).chain(structured))
             }
-            Self::Mcp(_) => vec![block(&String::from_utf8_lossy(given))],
+            (Self::Mcp(_), None) => vec![block(&String::from_utf8_lossy(given))],
         };
-        content.extend(structured.map(|value| block(value.get())));
         content.push(block(note));
         let is_error = self.is_error();
         Self::Mcp(json::bytes(&Noted { content, is_error }).into())
@@ -107,5 +106,49 @@ impl ToolResult {
             json::text(value.get()).into()
         };
         Self::Text { quoted, is_error }
+    }
+}
+
+/// In JSON that is no MCP result, the key may mean anything, so only `true` counts.
+fn says_error(result: &RawObject) -> bool {
+    let flag = result.get("isError");
+    flag.is_some_and(|flag| flag.get() == "true" || is_set(flag) && blocks_of(result).is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn noted(given: &Value) -> Value {
+        let ToolResult::Mcp(noted) = ToolResult::Mcp(json::bytes(given).into()).with_note("note")
+        else {
+            panic!("a result with a note has several blocks");
+        };
+        serde_json::from_slice(&noted).unwrap()
+    }
+
+    fn text(text: &str) -> Value {
+        json!({ "type": "text", "text": text })
+    }
+
+    #[test]
+    fn a_note_leaves_a_document_with_a_content_list_whole() {
+        for document in [
+            json!({ "id": 7, "title": "Empty", "content": [] }),
+            json!({ "type": "doc", "content": [{ "type": "paragraph" }] }),
+            json!({ "content": "words", "structuredContent": {} }),
+        ] {
+            let blocks = [text(&document.to_string()), text("note")];
+            assert_eq!(noted(&document), json!({ "content": blocks }));
+        }
+    }
+
+    #[test]
+    fn a_note_keeps_an_error_whose_flag_is_no_boolean() {
+        let given = json!({ "content": [text("no")], "isError": 1 });
+        let wanted = json!({ "content": [text("no"), text("note")], "isError": true });
+        assert_eq!(noted(&given), wanted);
     }
 }
