@@ -12,7 +12,7 @@ use crate::tool::{ToolResult, pictures};
 pub struct Delivery {
     pub(crate) result: ToolResult,
     pub(crate) envelope: Envelope,
-    /// The `tabmux` command has no model that could choke on a picture.
+    /// The `tabmux` command has no model that could refuse a picture.
     pub(crate) takes_any_picture: bool,
     /// Its agent can't read this computer's files.
     pub(crate) is_remote: bool,

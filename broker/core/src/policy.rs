@@ -10,6 +10,7 @@ use crate::model::{
 use crate::offer::Offer;
 use crate::rules::{Action, Ban, Permit, Rule, Subject};
 use crate::text::digest;
+use crate::tool::Tool;
 
 /// What the person has decided.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,7 +39,7 @@ pub struct Policy {
 pub struct Scope {
     /// What it reaches besides what the config allows.
     pub grants: Vec<Source>,
-    /// The families that it reaches; all of them if this is empty.
+    /// What its `--only` names. It reaches every app if this is empty.
     pub only: Vec<Source>,
     /// If set, it reaches only providers with this alias.
     pub alias: Option<String>,
@@ -104,7 +105,7 @@ impl Scope {
         self.private_tab = self.private_project().ok().map(|it| id(it).as_str().into());
     }
 
-    /// Whether `--only` lets in what has a family that `is_its`.
+    /// Whether its `--only` and its machine's are each empty, or have a value that passes this test.
     fn includes(&self, is_its: impl Fn(&Source) -> bool) -> bool {
         let lets_in = |only: &[Source]| only.is_empty() || only.iter().any(&is_its);
         lets_in(&self.only) && self.machine.iter().all(|machine| lets_in(&machine.only))
@@ -112,13 +113,13 @@ impl Scope {
 
     /// Whether `--only` lets this kind in.
     pub fn includes_kind(&self, kind: &str) -> bool {
-        self.includes(|family| matches!(family, Source::Named(name) if name == kind))
+        self.includes(|value| matches!(value, Source::Named(name) if name == kind))
     }
 
     /// Whether its own `--only` or its machine's names this.
-    pub fn asks_for(&self, family: &Source) -> bool {
+    pub fn asks_for(&self, value: &Source) -> bool {
         let of_machine = self.machine.iter().flat_map(|machine| &machine.only);
-        self.only.iter().chain(of_machine).any(|it| it == family)
+        self.only.iter().chain(of_machine).any(|it| it == value)
     }
 
     /// Whether a yes from its agent counts as the person's.
@@ -135,12 +136,12 @@ impl Scope {
         own.chain(self.machine.iter().flat_map(|machine| &machine.grants))
     }
 
-    /// Whether a flag names the app's family.
+    /// Whether a flag names the app's origin or its kind.
     pub fn names(&self, app: &App) -> bool {
         self.grants
             .iter()
             .chain(&self.only)
-            .any(|family| app.is_called(family))
+            .any(|value| app.is_called(value))
     }
 
     /// Whether a provider with these aliases is one that the session's flags ask for.
@@ -193,6 +194,11 @@ impl Policy {
             Action::Allow
         };
         rule.map_or(floor, |rule| rule.action.max(floor))
+    }
+
+    /// The same for one of a provider's tools.
+    pub fn action_for(&self, offer: &Offer, tool: &Tool) -> Action {
+        self.action(offer.subject(&tool.name, !tool.read_only))
     }
 
     /// How a session sees a provider, if at all. `machines` are all that are attached.
@@ -302,7 +308,7 @@ impl Policy {
     }
 
     /// Whether a page is let in for being served by this user, whatever its origin.
-    pub fn trusts(&self, origin: &Origin, server: &Server) -> bool {
+    fn trusts(&self, origin: &Origin, server: &Server) -> bool {
         server.is_dev_server() && self.may_trust(origin)
     }
 
@@ -340,7 +346,7 @@ impl Policy {
                 },
             },
         };
-        is_granted && scope.includes(|family| app.is_called(family))
+        is_granted && scope.includes(|value| app.is_called(value))
     }
 
     /// Whether the config, or a flag that has `granted` it, lets an origin's pages in.

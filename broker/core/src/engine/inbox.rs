@@ -54,7 +54,7 @@ impl Engine {
         self.flush();
     }
 
-    /// Returns whether there was one that need not wait.
+    /// Reads the next frame, unless there is none or it must wait. Returns whether it did.
     fn read_frame(&mut self, id: SessionId) -> bool {
         let Some(body) = self.state.router[id].link.inbox.front().cloned() else {
             return false;
@@ -151,15 +151,8 @@ impl Engine {
             Some(Action::Call {
                 reply, name, args, ..
             }) if name == CLIENT_STATUS || mentions(args.get().as_bytes(), CLIENT_STATUS) => {
-                let (line, index) = reply.ticket;
-                projects::awaits_servers(
-                    &mut self.state,
-                    CallId {
-                        session,
-                        line,
-                        index,
-                    },
-                )
+                let call = reply.call_id(session);
+                projects::awaits_servers(&mut self.state, call)
             }
             _ => false,
         }

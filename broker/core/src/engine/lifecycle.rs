@@ -1,18 +1,18 @@
 //! Sessions and pages coming and going, and the broker's own departure.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tabmux_proto::greeting::SessionHello;
 
-use super::{Admission, Engine, Refusal, report, sessions};
-use crate::adapters::browser::{self, TabSpec};
-use crate::adapters::{PageRequest, Purpose};
-use crate::model::{Machine, Now, Origin, Project, SessionId, SocketId};
-use crate::policy::Policy;
+use super::{Admission, Engine, Refusal, sessions};
+use crate::adapters::{PageRequest, Purpose, browser};
+use crate::model::{Machine, Now, SessionId, SocketId, TabSpec};
 use crate::router::{Cause, Event, Leaving, Sign};
 use crate::session::Ending;
-use crate::status::Status;
+
+/// How long running changes are waited for when the broker is stopped, and when it is replaced.
+const STOP_WITHIN: Duration = Duration::from_secs(2);
+const HAND_OVER_WITHIN: Duration = Duration::from_secs(10);
 
 /// A broker on its way out.
 #[derive(Clone, Copy)]
@@ -84,71 +84,6 @@ impl Engine {
         self.tabs.open(&mut self.state, id, request, protocol);
     }
 
-    /// The sessions, the providers and the waiting origins.
-    pub fn status(&mut self, now: Now) -> Status {
-        self.state.now = now;
-        report::status(&self.state, &self.adapters, &self.tabs)
-    }
-
-    /// How many calls are under way.
-    pub fn running_calls(&self) -> usize {
-        self.state.router.callers(..).count()
-    }
-
-    /// What the person has decided.
-    pub fn policy(&self) -> &Policy {
-        self.state.router.policy()
-    }
-
-    /// The agent that a session follows, and the folder that it was last in.
-    pub fn followed(&self, id: SessionId) -> Option<(u32, &str)> {
-        let session = self.state.router.session(id)?;
-        Some((
-            session
-                .scope
-                .location
-                .as_ref()?
-                .agent_pid
-                .filter(|_| !id.is_remote() && session.link.root_search.is_none())?,
-            session.folder(),
-        ))
-    }
-
-    /// Every session that follows an agent, with that agent's pid.
-    pub fn all_followed(&self) -> Vec<(SessionId, u32)> {
-        self.state
-            .router
-            .sessions(..)
-            .filter_map(|it| Some((it.id, self.followed(it.id)?.0)))
-            .collect()
-    }
-
-    /// The folders that this computer's sessions are in, each with its project as it was looked up.
-    pub fn session_projects(&self) -> Vec<(String, Project)> {
-        let sessions = self.state.router.sessions(..);
-        sessions
-            .filter_map(|it| Some((it.folder().to_owned(), it.scope.project()?.clone())))
-            .collect()
-    }
-
-    /// The roots of the git working trees that sessions and tabs are in.
-    pub fn working_trees(&self) -> BTreeSet<String> {
-        let router = &self.state.router;
-        let of_tabs = router
-            .providers()
-            .filter_map(|tab| tab.offer.served.project());
-        let of_sessions = router.sessions(..).filter_map(|it| it.scope.project());
-        (of_sessions.chain(of_tabs))
-            .filter(|project| project.repository.is_some())
-            .map(|project| project.root.clone())
-            .collect()
-    }
-
-    /// Whether the config, or the flags of any session, name this origin.
-    pub fn approves(&self, origin: &Origin) -> bool {
-        self.state.router.approves(origin)
-    }
-
     /// How long it has been without any session.
     pub fn idle_for(&self, now: Now) -> Option<Duration> {
         (self.state.router.session_count() == 0).then(|| now.elapsed - self.last_closed)
@@ -201,11 +136,16 @@ impl Engine {
             self.state.lend().disown(socket);
             self.state.lend().close_socket(socket, Leaving::Dropped);
         }
-        sessions::bid_farewell(&mut self.state, &self.adapters, stopped);
+        sessions::send_farewells(&mut self.state, &self.adapters, stopped);
     }
 
     pub(super) fn depart(&mut self, stopped: bool) {
-        let by = self.state.now.elapsed + Duration::from_secs(if stopped { 2 } else { 10 });
+        let by = self.state.now.elapsed
+            + if stopped {
+                STOP_WITHIN
+            } else {
+                HAND_OVER_WITHIN
+            };
         let earlier = self.departure.unwrap_or(Departure { stopped, by });
         self.departure = Some(Departure {
             stopped: stopped || earlier.stopped,

@@ -4,6 +4,7 @@
 //! others' work at the next ticks. A call is one entry in the router's table, which
 //! also holds the right to answer its agent.
 
+mod advice;
 mod answers;
 mod builtins;
 mod cache;
@@ -17,6 +18,7 @@ mod input;
 mod lifecycle;
 mod overview;
 mod projects;
+mod queries;
 mod remote;
 mod report;
 mod roots;

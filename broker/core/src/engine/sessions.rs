@@ -246,7 +246,7 @@ fn checkpoint(state: &State, loan: Loan, id: SessionId) -> Checkpoint {
 }
 
 /// Tells each shim which of its lines were acted on, and forgets its session.
-pub fn bid_farewell(state: &mut State, adapters: &Adapters, stopped: bool) {
+pub fn send_farewells(state: &mut State, adapters: &Adapters, stopped: bool) {
     for id in Vec::from_iter(state.router.sessions(..).map(|session| session.id)) {
         state.with_link(id, |link| link.checkpoint_is_stale = true);
         flush(state, adapters, id);

@@ -181,7 +181,7 @@ fn details(state: &mut State, socket: SocketId) -> Details {
         offer.tools.iter().map(|tool| ToolRule {
             name: tool.name.to_string(),
             is_change: !tool.read_only,
-            action: policy.action(offer.subject(&tool.name, !tool.read_only)),
+            action: policy.action_for(offer, tool),
         })
     });
     let row = |session: &Session| SessionRow {

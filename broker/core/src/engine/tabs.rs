@@ -15,7 +15,7 @@ use crate::policy::Policy;
 use crate::router::{Event, Leaving, Order};
 
 const MAX_TABS: usize = 1024;
-/// A page that has this much wrong has been heard, and must not fill the log.
+/// Only this many of a socket's bad messages are logged, so that a page can't fill the log.
 const MAX_COMPLAINTS: u32 = 20;
 /// Any site can put itself on the waiting list, so it is short and forgets those that stop asking.
 const MAX_WAITING: usize = 32;

@@ -1,5 +1,5 @@
 //! A tool's result as an agent's revision takes it. What is sound passes byte for byte, and what
-//! an agent would choke on becomes text that says what it was.
+//! an agent would reject becomes text that says what it was.
 
 use std::borrow::Cow;
 

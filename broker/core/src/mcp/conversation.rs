@@ -15,6 +15,7 @@ use super::revision::Revision;
 use super::roots::Roots;
 use super::rpc::{self, Error, Message};
 use crate::json::{self, Args};
+use crate::model::{CallId, SessionId};
 use crate::router::{Answer, MAX_CALLS};
 use crate::sentences::{self, Briefing};
 use crate::tool::ToolResult;
@@ -24,7 +25,7 @@ const MAX_OUTPUT: usize = 8 << 20;
 /// Room for what surrounds one answer, or for an error in its place.
 const ENVELOPE: usize = 2 << 10;
 /// A line that has outlived this many brokers may be what kills them.
-const SUSPECT: u8 = 3;
+const MAX_BROKERS: u8 = 3;
 pub(super) const MAX_LISTENS: usize = 32;
 
 /// A request's place in the agent's input: its line, and its position in a batch.
@@ -47,7 +48,7 @@ pub enum Action {
     Cancel(Box<RawValue>),
     /// The person answered the question with this id in the agent.
     Answer(String, Answer),
-    /// The agent has said who it is.
+    /// The agent has said who it is, or which thread it is in.
     Introduced,
     /// The agent now listens for list changes, and may have missed one.
     Announce,
@@ -137,6 +138,16 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// The id of the call that it answers.
+    pub fn call_id(&self, session: SessionId) -> CallId {
+        let (line, index) = self.ticket;
+        CallId {
+            session,
+            line,
+            index,
+        }
+    }
+
     /// The answer to a call that failed: a tool error, or else a refusal, as for a tool that does not exist.
     pub fn failure(&self, sentence: &str, is_refusal: bool) -> Line {
         if is_refusal {
@@ -251,8 +262,8 @@ impl Conversation {
             .strip_prefix("\u{feff}".as_bytes())
             .unwrap_or(line)
             .trim_ascii();
-        // Past `SUSPECT`, even reading the line to refuse it was followed by a crash.
-        let messages = if text.is_empty() || brokers > SUSPECT {
+        // Past `MAX_BROKERS`, even reading the line to refuse it was followed by a crash.
+        let messages = if text.is_empty() || brokers > MAX_BROKERS {
             Ok(vec![Message::Ignored])
         } else {
             self.split(seq, text)
@@ -270,7 +281,7 @@ impl Conversation {
 
     fn take(&mut self, ticket: Ticket, message: Message, brokers: u8) {
         match message {
-            Message::Request { id, .. } if brokers == SUSPECT => {
+            Message::Request { id, .. } if brokers == MAX_BROKERS => {
                 return self.reject(
                     ticket,
                     Some(id),

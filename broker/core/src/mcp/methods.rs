@@ -1,4 +1,4 @@
-//! The methods that an agent may call, in both eras at once.
+//! The methods that an agent may call, in the revisions with a handshake and those without.
 
 use serde_json::value::RawValue;
 
@@ -47,7 +47,7 @@ impl Conversation {
         let revision = stated_revision(&meta)?
             .or(self.memory.handshake)
             .unwrap_or_default();
-        self.meet(meta.client_info.and_then(json::parse));
+        self.note_agent(meta.client_info.and_then(json::parse));
         self.note_thread(meta.thread.and_then(json::parse));
         // Progress must rise, and what an earlier broker sent for this request is not known.
         let progress_token = meta
@@ -120,7 +120,7 @@ impl Conversation {
         Ok(None)
     }
 
-    fn meet(&mut self, agent: Option<Agent>) {
+    fn note_agent(&mut self, agent: Option<Agent>) {
         let Some(agent) = agent.map(Agent::labelled) else {
             return;
         };
@@ -148,7 +148,7 @@ impl Conversation {
     }
 
     fn initialize(&mut self, params: Params) -> Revision {
-        self.meet(params.client_info.0);
+        self.note_agent(params.client_info.0);
         let revision = params
             .protocol_version
             .0

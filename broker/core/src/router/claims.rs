@@ -1,7 +1,7 @@
 //! A tab's claim on a session, which is how the person chooses a tab for it.
 
 use super::choices::{Choice, Chooser, Claim};
-use super::waiting::RELOAD;
+use super::timers::RELOAD;
 use super::*;
 
 impl<L, C: Debug> Router<L, C> {

@@ -37,6 +37,7 @@ use self::providers::Presence;
 pub use self::providers::{Known, Provider};
 pub use self::saved::Saved;
 pub use self::sessions::{Session, is_worth_saving};
+pub use self::timers::SCANS_WITHIN;
 use self::timers::{Timer, Timers};
 use crate::model::*;
 use crate::offer::{Offer, Traits};

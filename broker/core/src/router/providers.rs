@@ -1,6 +1,6 @@
 //! Providers coming, going away and being given up, and how each session sees them.
 
-use super::waiting::{RELOAD, SETTLE};
+use super::timers::{RELOAD, SETTLE};
 use super::*;
 use crate::tool::{Tools, find};
 
@@ -107,7 +107,7 @@ impl<L, C: Debug> Router<L, C> {
     }
 
     /// The providers whose tools a session lists.
-    pub(super) fn reach(&self, id: SessionId) -> Vec<&Provider> {
+    pub(super) fn listed_tabs(&self, id: SessionId) -> Vec<&Provider> {
         let listed = self.views(id).filter(|(_, view)| view.is_listed);
         listed.map(|(tab, _)| tab).collect()
     }

@@ -7,7 +7,7 @@ use tabmux_proto::frame::Seq;
 
 use super::choices::Choices;
 use super::names::Names;
-use super::waiting::SETTLE;
+use super::timers::SETTLE;
 use super::*;
 use crate::model::host::Host;
 

@@ -5,6 +5,14 @@ use std::time::Duration;
 
 use crate::model::{CallId, ProviderId, SessionId};
 
+/// How long a page takes to do something by itself: to find a new broker, or to register the tools
+/// of a view that a change has opened.
+pub(super) const SETTLE: Duration = Duration::from_secs(2);
+/// How long a page takes to load again, or to find a broker where there was none.
+pub(super) const RELOAD: Duration = Duration::from_secs(4);
+/// A page that has missed two scans for sessions is no longer looking.
+pub const SCANS_WITHIN: Duration = Duration::from_secs(10);
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Timer {
     /// A tab that is away is given up, or one that is back has had time to register its tools.

@@ -5,18 +5,12 @@ use std::collections::BTreeSet;
 use super::names::is_page_tool;
 use super::routing::{Aim, Miss, Route};
 use super::sessions::Resumed;
+use super::timers::{RELOAD, SETTLE};
 use super::*;
 use crate::tool::find;
 
-/// How long a page takes to do something by itself: to find a new broker, or to register the tools
-/// of a view that a change has opened.
-pub(super) const SETTLE: Duration = Duration::from_secs(2);
-/// How long a page takes to load again, or to find a broker where there was none.
-pub(super) const RELOAD: Duration = Duration::from_secs(4);
 /// How long a page takes from being let in to its registration.
 const REGISTER: Duration = Duration::from_millis(500);
-/// A page that has missed two scans for sessions is no longer looking.
-const SCAN: Duration = Duration::from_secs(10);
 const NEVER: Duration = Duration::ZERO;
 /// For as long as a call may wait.
 const WHOLE_GRACE: Duration = Duration::MAX;
@@ -48,7 +42,7 @@ impl<L, C: Debug> Router<L, C> {
     pub(super) fn expect(&mut self, sign: Sign) {
         let (now, expected) = (self.now.elapsed, &mut self.expected);
         match sign {
-            Sign::Scan => expected.scanning = now + SCAN,
+            Sign::Scan => expected.scanning = now + SCANS_WITHIN,
             Sign::LookUpBegan => expected.look_ups += 1,
             Sign::LetIn if expected.look_ups > 0 => expected.registering = now + REGISTER,
             Sign::LetIn => {}
@@ -146,7 +140,7 @@ impl<L, C: Debug> Router<L, C> {
                 }
                 _ if self.may_bring_claim(aim) || self.awaits_unknown_app(session) => WHOLE_GRACE,
                 _ => {
-                    let tabs = self.reach(session.id).into_iter();
+                    let tabs = self.listed_tabs(session.id).into_iter();
                     tabs.map(|tab| self.may_gain_tools_until(session, tab))
                         .fold(any_page.max(expected.returning), Duration::max)
                 }
@@ -236,7 +230,7 @@ impl<L, C: Debug> Router<L, C> {
             && !is_page_tool(aim.name)
             && self.why_unknown(aim) == Cause::UnknownTool
             && (self.suggests_scanner(aim)
-                || self.reach(aim.session.id).is_empty()
+                || self.listed_tabs(aim.session.id).is_empty()
                     && self.hindrances(aim.session, Some(aim.name)).is_empty())
     }
 
@@ -289,7 +283,7 @@ impl<L, C: Debug> Router<L, C> {
                 && find(&known.tools, aim.name).is_some()
         };
         let expects_no_other = self.policy.expects_own_tab(&session.scope)
-            && self.reach(session.id).is_empty()
+            && self.listed_tabs(session.id).is_empty()
             && !self.suggests_scanner(aim);
         let is_own_tool = expects_no_other || self.known.values().any(is_of_repository);
         match is_own_tool && !session.list.has_own_app() || can_open_for(aim) {

@@ -1,4 +1,5 @@
-//! Every sentence that a model reads from us, in one place so that they have one voice.
+//! What a model reads from us, in one place so that it has one voice. The comment tools and the
+//! private tab's tools keep their own texts.
 //!
 //! Each says what happened and what to do next. Whatever a page or a dataset named comes last, as
 //! JSON, and is never woven into a sentence.
@@ -74,7 +75,7 @@ pub const SEVERAL_FOLDERS: &str = "The editor's window has several folders, and 
 For another's app, ask the person to open that folder in a window of its own.";
 pub const ABOUT_PORT: &str =
     "`port` is tabmux's own, on which a tab can find this session. No app is served there.";
-pub const AWAITS_APPROVAL: &str = "A tab is waiting for approval, which only the person may give: tell them to run `tabmux \
+const AWAITS_APPROVAL: &str = "A tab is waiting for approval, which only the person may give: tell them to run `tabmux \
 status`. Never allow an origin yourself.";
 const PORTS_PINNED: &str = "No session port is free: each one is in use by a rawgrid tab or by another program, so a \
 rawgrid tab can't find this session. Ask the person to close a rawgrid tab that they no longer need, then call \

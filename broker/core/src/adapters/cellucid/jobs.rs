@@ -15,7 +15,7 @@ use crate::status::OutOfFiles;
 /// How often a folder is scanned, and a viewer is asked about its page.
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// An R viewer has one thread, and can be this slow.
-const PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 
 /// Work for the daemon, which answers each with one [`Done`].
 #[derive(Debug)]
@@ -147,7 +147,7 @@ impl Checks {
     }
 
     /// Makes the next due at once, and gives what [`done`](Self::done) will be after it.
-    pub fn hasten(&mut self, now: Duration) -> u64 {
+    pub fn make_due(&mut self, now: Duration) -> u64 {
         self.next_at = self.next_at.map(|_| now);
         self.wanted = self.done + if self.next_at.is_some() { 1 } else { 2 };
         self.wanted
@@ -182,7 +182,7 @@ pub fn http(
             endpoint: endpoint.clone(),
             target,
             body,
-            time_limit: PATIENCE + wait,
+            time_limit: ANSWER_WITHIN + wait,
         })),
     )
 }

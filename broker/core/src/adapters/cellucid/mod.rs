@@ -32,7 +32,7 @@ use crate::policy::Scope;
 use crate::router::Order;
 use crate::sentences;
 
-/// The most that a `tools/list` waits, with some of the half second to spare.
+/// The most that a `tools/list` waits, so that it is answered within half a second.
 const SEARCH_WITHIN: Duration = Duration::from_millis(450);
 /// The most that a line from before a crash waits for viewers, as one may still be asking about its call.
 const RECOVER_WITHIN: Duration = Duration::from_secs(10);
@@ -69,7 +69,7 @@ struct Folder {
     scans: Checks,
     /// It has been watched for so long that no list waits for it.
     is_settled: bool,
-    /// For so long that no line does.
+    /// It has been watched for so long that no line from before a crash waits for it.
     is_recovered: bool,
 }
 
@@ -219,7 +219,7 @@ impl Cellucid {
     pub fn look_again(&mut self, cx: &Context, id: SessionId) -> Option<()> {
         let (now, session) = (cx.now.elapsed, self.sessions.get_mut(&id)?);
         let (path, timers) = (session.folder.as_ref().ok()?, &mut self.agenda.timers);
-        let scans = self.folders.get_mut(path)?.scans.hasten(now);
+        let scans = self.folders.get_mut(path)?.scans.make_due(now);
         session.looking = Some((scans, now + SEARCH_WITHIN));
         timers.extend([
             (now, Timer::Scan(path.clone())),
@@ -230,7 +230,7 @@ impl Cellucid {
                 && viewer.state == State::Offered
                 && !viewer.description.connected
             {
-                viewer.checks.hasten(now);
+                viewer.checks.make_due(now);
                 timers.insert((now, Timer::Describe(viewer.key)));
             }
         }

@@ -1,7 +1,7 @@
 //! The record files that viewers publish, and the folder that they are in.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -9,6 +9,7 @@ use serde::Deserialize;
 use url::{Host, Url};
 
 use super::wire::Description;
+use crate::model::evidence::LOOPBACK;
 use crate::text::label;
 use crate::{json, sentences};
 
@@ -83,10 +84,7 @@ impl Endpoint {
         let url = Url::parse(address)
             .ok()
             .filter(|url| url.scheme() == "http" && url.username().is_empty())?;
-        let (v4, v6) = (
-            IpAddr::from(Ipv4Addr::LOCALHOST),
-            IpAddr::from(Ipv6Addr::LOCALHOST),
-        );
+        let [v4, v6] = LOOPBACK;
         let ips = match url.host()? {
             Host::Ipv4(Ipv4Addr::LOCALHOST) => vec![v4],
             Host::Ipv6(Ipv6Addr::LOCALHOST) => vec![v6],

@@ -19,13 +19,11 @@ use super::request::{PageRequest, Purpose};
 use crate::json;
 use crate::model::{Now, SessionId, Source};
 use crate::policy::Scope;
-use crate::router::{Event, Sign, is_worth_saving};
+use crate::router::{Event, SCANS_WITHIN, Sign, is_worth_saving};
 use crate::sentences;
 
 /// What `--only` calls these tabs, and the policy's group for `rawgrid_origins`.
 pub const KIND: &str = "rawgrid";
-/// A page that has missed two scans is no longer looking.
-const SCANS_WITHIN: Duration = Duration::from_secs(10);
 
 /// The adapter for rawgrid's pages.
 pub struct Rawgrid {
@@ -165,7 +163,7 @@ fn wants_port(scope: &Scope) -> bool {
 }
 
 impl Standing {
-    /// That of a session which has a lease and is not back.
+    /// The standing of a session which has a lease and is not back.
     const ABSENT: Self = Self {
         host: None,
         is_pinned: true,

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::waiting::RELOAD;
+use super::timers::RELOAD;
 use super::*;
 use crate::json::{Args, Private};
 use crate::tool::{self, Tools};

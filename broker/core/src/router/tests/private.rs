@@ -1,6 +1,6 @@
 //! A session and its private tab.
 
-use super::waiting::SETTLE;
+use super::timers::SETTLE;
 use super::*;
 use crate::policy::NoPrivateTab;
 use crate::rules::{Action, Ban, Rule};
