@@ -47,8 +47,31 @@ impl Checkpoint {
         if let Some(routing) = &mut past.routing {
             routing.rekey(session);
         }
-        let own = |(call, time)| (CallId { session, ..call }, time);
-        past.began = past.began.into_iter().map(own).collect();
+        past.began = session.rekey(past.began);
+        past.made_in = session.rekey(past.made_in);
         past
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calls_keep_their_time_and_project_when_their_session_returns_to_its_own_machine() {
+        let call = |session| CallId {
+            session,
+            line: 3,
+            index: 0,
+        };
+        let (attached, at_home) = (SessionId(1 << 63 | 7), SessionId(7));
+        let written = Checkpoint {
+            began: [(call(attached), Duration::ZERO)].into(),
+            made_in: [(call(attached), None)].into(),
+            ..Checkpoint::default()
+        };
+        let read = Checkpoint::read(&json::bytes(&written), at_home);
+        assert!(read.began.contains_key(&call(at_home)));
+        assert!(read.made_in.contains_key(&call(at_home)));
     }
 }

@@ -43,6 +43,23 @@ impl SessionId {
         Self(self.0 & !own)..=Self(self.0 | own)
     }
 
+    /// These entries, with each call's id changed to name this session.
+    pub fn rekey<T, C>(self, entries: C) -> C
+    where
+        C: IntoIterator<Item = (CallId, T)> + FromIterator<(CallId, T)>,
+    {
+        let own = |(call, value)| {
+            (
+                CallId {
+                    session: self,
+                    ..call
+                },
+                value,
+            )
+        };
+        entries.into_iter().map(own).collect()
+    }
+
     /// Every id that a call of this session can have.
     pub fn calls(self) -> RangeInclusive<CallId> {
         CallId {

@@ -43,9 +43,8 @@ impl Saved {
     /// Gives its calls the id that their session has here. A session has another on each machine,
     /// and must never speak of another session's calls.
     pub fn rekey(&mut self, session: SessionId) {
-        let own = |(call, tab)| (CallId { session, ..call }, tab);
-        self.bound = take(&mut self.bound).into_iter().map(own).collect();
-        self.cancels = take(&mut self.cancels).into_iter().map(own).collect();
+        self.bound = session.rekey(take(&mut self.bound));
+        self.cancels = session.rekey(take(&mut self.cancels));
         self.cancels.truncate(MAX_CANCELS);
     }
 
