@@ -16,14 +16,14 @@ pub use self::recipients::Site;
 pub use self::saving::Confirmation;
 use self::saving::Saving;
 pub use self::tools::{READ, REPLY, definitions};
-pub use self::waking::{AgentProcess, Wake, Wakeable};
+pub use self::waking::{AgentProcess, Wake};
 use crate::json;
 use crate::model::{CallId, SessionId};
 use crate::text::label;
 
 /// In the state folder.
 const FILE: &str = "comments.json";
-pub const MAX_TEXT: usize = 2000;
+const MAX_TEXT: usize = 2000;
 const MAX_MESSAGES: usize = 40;
 const MAX_IN_PROJECT: usize = 50;
 const MAX_COMMENTS: usize = 500;
@@ -39,7 +39,7 @@ pub struct Comments {
     due: Option<Duration>,
     /// The calls of `page_comments` that wait for one, each with until when.
     waits: Vec<(CallId, Duration)>,
-    /// The agents whose hook is waiting, by pid, each with when that began on the wall's clock.
+    /// The agents whose hook is waiting, by pid, each with when that began, since the Unix epoch.
     hooks: BTreeMap<u32, Duration>,
     /// The sessions that this broker has had, and that have a comment. Any other may yet come back.
     present: BTreeSet<SessionId>,

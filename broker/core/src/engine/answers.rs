@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Engine, builtins, remote, report, tab_view};
+use super::{Engine, advice, builtins, remote, report, tab_view};
 use crate::adapters::State;
 use crate::delivery::{Delivery, Prepared};
 use crate::json::Private;
@@ -80,7 +80,7 @@ impl Engine {
                     && failure.cause == Cause::UnknownTool
                     && !failure.in_doubt;
                 let mut sentence = own.unwrap_or_else(|| {
-                    builtins::explain(&mut self.state, id.session, failure, &caller.tool)
+                    advice::explain(&mut self.state, id.session, failure, &caller.tool)
                 });
                 if let Some(absence) = remote::not_attached(&self.state)
                     && !matches!(failure.cause, Cause::Forbidden(_) | Cause::Said(_))

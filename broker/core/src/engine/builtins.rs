@@ -5,8 +5,7 @@ use std::rc::Rc;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::advice::client_status;
-pub use super::advice::explain;
+use super::advice::{client_status, explain};
 use super::tabs::Tabs;
 use crate::adapters::{Adapters, State, cellucid};
 use crate::json::{self, Args, Loose};

@@ -1,11 +1,10 @@
 //! Starting an agent's call: in the router, or here if it is of a built-in tool or can't be made.
 
 use super::{Engine, builtins, report};
-use crate::adapters::browser;
 use crate::mcp::Reply;
 use crate::mcp::builtin::{CALL_CLIENT_TOOL, READ_CLIENT_TOOL};
 use crate::model::{CallId, SessionId};
-use crate::router::{Answer, Cause, Event, Failure, Request};
+use crate::router::{Answer, Cause, Event, Failure, PAGE_OPEN, Request};
 use crate::session::Caller;
 use crate::tool::ToolResult;
 use crate::{comments, sentences, text};
@@ -18,11 +17,7 @@ impl Engine {
         request: Request,
         retry: Option<(String, Answer)>,
     ) {
-        let id = CallId {
-            session,
-            line: reply.ticket.0,
-            index: reply.ticket.1,
-        };
+        let id = reply.call_id(session);
         let mut caller = self.caller(id, reply, &request);
         let unwrapped = match caller.is_direct {
             true => Ok(request),
@@ -72,7 +67,7 @@ impl Engine {
             let (cause, in_doubt) = (Cause::Forbidden(ban), false);
             self.end_call(id, caller, Err(Failure { cause, in_doubt }));
         } else {
-            if is_unnamed && request.tool == browser::OPEN {
+            if is_unnamed && request.tool == PAGE_OPEN {
                 self.adapters.browser.open(&mut self.state.lend(), session);
             }
             self.tell(Event::Call(id, request, caller));

@@ -18,8 +18,8 @@ use crate::text::label;
 const MAX_NOTE: usize = 64 << 10;
 const MAX_PATH: usize = 1024;
 const MAX_INNER_TREES: usize = 128;
-/// A session may always hold this much, so that an ordinary call has nothing added up.
-const LITTLE: usize = 256 << 10;
+/// While a session holds no more than this, its machine's total is not worked out, which spares ordinary calls that work.
+const UNCOUNTED_BYTES: usize = 256 << 10;
 
 /// Leaves of a greeting only what narrows the session's reach, or is merely shown.
 pub fn confine_hello(hello: &mut SessionHello, machine: &Machine, now: Duration) {
@@ -85,7 +85,7 @@ pub fn bound_memory(state: &mut State, id: SessionId) {
             .router
             .session(id)
             .map_or(0, |it| it.link.held_bytes())
-            <= LITTLE
+            <= UNCOUNTED_BYTES
     {
         return;
     }

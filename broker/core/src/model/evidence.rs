@@ -218,11 +218,7 @@ pub fn is_forwarder(process: &Process) -> bool {
         let name = name.to_lowercase();
         FORWARDERS.iter().any(|known| is_program(&name, known))
     };
-    let script = process
-        .args
-        .iter()
-        .skip(1)
-        .find(|arg| !arg.starts_with('-'));
+    let script = process.script();
     let runs = |end: &&str| script.is_some_and(|script| Path::new(script).ends_with(end));
     is_named(&process.name)
         || is_named(file)

@@ -87,6 +87,14 @@ pub struct Process {
     pub args: Vec<String>,
 }
 
+impl Process {
+    /// Its first argument that is no flag, which for an interpreter is the script or the module.
+    pub(super) fn script(&self) -> Option<&str> {
+        let mut args = self.args.iter().skip(1).map(String::as_str);
+        args.find(|arg| !arg.starts_with('-'))
+    }
+}
+
 /// In the order of their claim to a port.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

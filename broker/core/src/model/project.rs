@@ -212,12 +212,9 @@ impl Server {
 
 /// What a process runs: the script or module if it names one, and never a port.
 fn program(process: &Process) -> &str {
-    let first = process
-        .args
-        .iter()
-        .skip(1)
-        .find(|arg| !arg.starts_with('-'));
-    let script = first.and_then(|arg| Path::new(arg).file_stem()?.to_str());
+    let script = process
+        .script()
+        .and_then(|arg| Path::new(arg).file_stem()?.to_str());
     script
         .filter(|name| !name.contains(char::is_numeric))
         .unwrap_or(&process.name)

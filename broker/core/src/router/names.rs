@@ -22,6 +22,9 @@ const MAX_APPS: usize = 128;
 pub const LONGEST: usize = 64;
 pub(super) const MAX_BYTES: usize = 256 << 10;
 
+/// The tool that makes a session's private tab.
+pub const PAGE_OPEN: &str = "page_open";
+
 /// Whether it is one of the tools that tabmux gives every page. These are listed once, and bound to no app.
 pub fn is_page_tool(name: &str) -> bool {
     matches!(name, "page_console" | "page_network" | "page_text") || needs_private_tab(name)
@@ -31,7 +34,7 @@ pub fn is_page_tool(name: &str) -> bool {
 pub(super) fn needs_private_tab(name: &str) -> bool {
     matches!(
         name,
-        "page_open" | "page_act" | "page_screenshot" | "page_eval"
+        PAGE_OPEN | "page_act" | "page_screenshot" | "page_eval"
     )
 }
 

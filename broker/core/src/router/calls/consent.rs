@@ -27,7 +27,7 @@ impl<L, C: Debug> Router<L, C> {
     /// Whether only the rules for a private tab's present origin stand in the way of `page_open`. They
     /// don't count: the tab takes the origin that the call leads to before it asks to start.
     pub(super) fn awaits_its_origin(&self, id: CallId, wanted: &Consent) -> bool {
-        &*wanted.tool == "page_open"
+        &*wanted.tool == PAGE_OPEN
             && self.providers[&wanted.tab].offer.is_private
             && !self.is_asking(id)
             && matches!(
