@@ -83,7 +83,7 @@ impl Connector {
         }
     }
 
-    /// Both connecting and greeting can wait for ever, so a second thread minds them.
+    /// Both connecting and greeting can wait for ever, so a second thread watches them.
     /// `first_since` is when the search for the session's first link began, if this is part of it.
     fn attempt(&self, checkpoint: &[u8], first_since: Option<Instant>) -> io::Result<Attempt> {
         self.home.prepare()?;
@@ -108,9 +108,9 @@ impl Connector {
             if is_over.load(Relaxed) {
                 return;
             }
-            let launched = self
-                .take_turn()
-                .and_then(|turn| turn.map_or(Ok(()), |turn| launch(Some(&turn))));
+            let launched = self.try_lock_start().and_then(|start_lock| {
+                start_lock.map_or(Ok(()), |start_lock| launch(Some(&start_lock)))
+            });
             match (launched, first_since) {
                 _ if is_over.load(Relaxed) => return,
                 (Err(why), Some(_)) => crate::give_up(why),
@@ -157,22 +157,22 @@ impl Connector {
         }
     }
 
-    /// Starts a broker and connects to it, unless someone else is at it.
+    /// Starts a broker and connects to it, unless another process is starting one.
     fn start_broker(&self) -> io::Result<Option<Stream>> {
-        let Some(turn) = self.take_turn()? else {
+        let Some(start_lock) = self.try_lock_start()? else {
             return Ok(None);
         };
         // The lock's last holder may have just finished.
         if let Some(link) = self.home.connect()? {
             return Ok(Some(link));
         }
-        launch(Some(&turn))?;
-        drop(turn);
+        launch(Some(&start_lock))?;
+        drop(start_lock);
         self.home.connect()
     }
 
     /// The start lock, unless someone else holds it.
-    fn take_turn(&self) -> io::Result<Option<File>> {
+    fn try_lock_start(&self) -> io::Result<Option<File>> {
         let lock = self.home.lock_file(START_LOCK)?;
         match lock.try_lock() {
             Ok(()) => Ok(Some(lock)),
@@ -187,7 +187,7 @@ impl Connector {
 ///
 /// The start lock is its stdin, and so stays held if this shim is killed meanwhile. Without the
 /// lock, it asks for an upgrade, which takes the lock itself.
-fn launch(turn: Option<&File>) -> io::Result<()> {
+fn launch(start_lock: Option<&File>) -> io::Result<()> {
     let name = format!("tabmux{}", env::consts::EXE_SUFFIX);
     // An upgrade may have deleted this program's folder, and left the link that it was started by.
     let invoked = env::args_os()
@@ -201,7 +201,7 @@ fn launch(turn: Option<&File>) -> io::Result<()> {
         .find(|path| path.is_file());
     let program = beside.unwrap_or_else(|| name.into());
     let mut command = Command::new(&program);
-    match turn {
+    match start_lock {
         Some(lock) => command.arg("launch").stdin(lock.try_clone()?),
         None => command.args(["launch", "--upgrade"]).stdin(Stdio::null()),
     };

@@ -92,7 +92,7 @@ pub fn run(home: Home, args: Args) -> Result<()> {
     })
 }
 
-/// Does as a shim does. This process may outlive the release that it is of, so it starts none itself.
+/// Runs `tabmux launch`, as a shim does. After an upgrade this process would itself start an old broker.
 fn start_broker(home: &Home, program: &Path) -> Result<()> {
     let turn = store::lock(home, START_LOCK)?;
     if home.connect()?.is_some() {

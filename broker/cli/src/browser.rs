@@ -1,47 +1,40 @@
-//! `tabmux open`, and showing a page to the person.
+//! `tabmux browser`: the headless browser that holds each session's own tab.
 
-use std::env;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use tabmux_browser::site_data;
+use tabmux_core::adapters::browser::Request;
+use tabmux_core::text::printable;
+use tabmux_daemon::{browser, projects};
 use tabmux_proto::home::Home;
 
-use super::print::say;
-use crate::launch;
-use tabmux_daemon::control::Command;
+use crate::print::say;
 
-pub fn open_status_page(home: &Home, no_browser: bool) -> Result<()> {
-    let address: String = launch::ensure(home)?.ask(&Command::StatusPage)?;
-    let (lasting, once) =
-        split_address(&address).context("the status page's address has no ticket")?;
-    say(lasting);
-    if no_browser {
-        return Ok(());
-    }
-    if show(once) {
-        eprintln!("If no page opens, paste that address into a browser on this computer.");
-    } else {
-        say(
-            "No browser could be opened. Paste that address into one on this computer, and share it with no one.",
-        );
-    }
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Close a project's tabs, and forget their cookies and storage
+    Clear {
+        /// A folder of the project; by default, this one
+        folder: Option<PathBuf>,
+    },
+    /// What a broker runs to get the browser's host.
+    #[command(hide = true)]
+    Serve,
+}
+
+pub fn run(home: Home, action: Action) -> Result<()> {
+    let Action::Clear { folder } = action else {
+        return tabmux_browser::serve(home);
+    };
+    let folder = std::path::absolute(folder.unwrap_or(".".into()))?;
+    let project = projects::of_folder(&folder)
+        .with_context(|| format!("{} is in no project", folder.display()))?;
+    browser::ask(&home, &Request::Clear(project.clone()))?;
+    site_data::forget(&browser::folder(&home), &project)?;
+    say(format!(
+        "Cleared the cookies and storage of {}.",
+        printable(&project.root)
+    ));
     Ok(())
-}
-
-/// Splits `PAGE?TICKET#SECRET` into the address with the secret, for the person, and the one with the
-/// ticket, for the browser's command line.
-fn split_address(address: &str) -> Option<(String, &str)> {
-    let (once, secret) = address.split_once('#')?;
-    let (page, _) = once.split_once('?')?;
-    Some((format!("{page}#{secret}"), once))
-}
-
-/// Returns whether a browser was asked to show the page.
-pub fn show(address: &str) -> bool {
-    // With no desktop, a text browser would take over the terminal, and our pages need scripts.
-    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
-    let has_desktop = !cfg!(target_os = "linux")
-        || ["BROWSER", "DISPLAY", "WAYLAND_DISPLAY"]
-            .into_iter()
-            .any(is_set);
-    has_desktop && webbrowser::open(address).is_ok()
 }

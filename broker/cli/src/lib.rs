@@ -12,9 +12,9 @@ mod launch;
 mod lifecycle;
 mod log;
 mod managers;
+mod open;
 mod pause;
 mod print;
-mod private_tabs;
 mod programs;
 mod registration;
 mod service;
@@ -135,7 +135,7 @@ enum Command {
     #[command(after_help = "Example:\n  tabmux browser clear")]
     Browser {
         #[command(subcommand)]
-        action: private_tabs::Action,
+        action: browser::Action,
     },
     /// Write the browser extension, which reaches any site's WebMCP tools
     Extension {
@@ -244,7 +244,7 @@ fn run(command: Command) -> Result<bool> {
     let home = Home::find()?;
     match command {
         Command::Status { json } => status::run(&home, json)?,
-        Command::Open { no_browser } => browser::open_status_page(&home, no_browser)?,
+        Command::Open { no_browser } => open::run(&home, no_browser)?,
         Command::Log { follow, json } => log::run(&home, follow, json)?,
         Command::Tools { client, json } => call::list(&home, client, json)?,
         Command::Call {
@@ -257,7 +257,7 @@ fn run(command: Command) -> Result<bool> {
             approve::run(&home, subject.origin, Verdict::Allow, changes)?
         }
         Command::Deny(subject) => approve::run(&home, subject.origin, Verdict::Deny, None)?,
-        Command::Browser { action } => private_tabs::run(home, action)?,
+        Command::Browser { action } => browser::run(home, action)?,
         Command::Extension { json } => extension::run(&home, json)?,
         Command::Attach(args) => attach::run(home, args)?,
         Command::Bridge => attach::bridge(home)?,

@@ -21,7 +21,7 @@ const KEPT: usize = 1000;
 pub struct CallLog {
     records: VecDeque<CallRecord>,
     is_unsaved: bool,
-    /// Rung when a call ends.
+    /// Notified when a call ends.
     pub grew: Rc<Notify>,
 }
 

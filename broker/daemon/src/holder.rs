@@ -5,11 +5,11 @@ use std::fs::{File, TryLockError};
 use std::io;
 
 use serde::{Deserialize, Serialize};
-use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, System};
 use tabmux_core::json;
 use tabmux_proto::home::{BROKER_LOCK, Home};
 
-use crate::{os, store};
+use crate::{os, process, store};
 
 /// In the state folder, where the system does not say who has a lock. A locked file can't be read on Windows.
 const FILE: &str = "broker.pid";
@@ -75,10 +75,11 @@ pub(crate) fn log_predecessor(home: &Home) {
 }
 
 pub fn vitals(pid: u32) -> Option<Vitals> {
-    let (mut system, pid) = (System::new().ok()?, Pid::from_u32(pid));
-    let fields = ProcessRefreshKind::nothing().with_cpu().without_tasks();
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, fields);
-    let process = system.process(pid)?;
+    let (mut system, fields) = (
+        System::new().ok()?,
+        ProcessRefreshKind::nothing().with_cpu(),
+    );
+    let process = process::find(&mut system, Pid::from_u32(pid), fields)?;
     (process.status() != ProcessStatus::Zombie).then(|| Vitals {
         cpu_time: process.accumulated_cpu_time(),
         is_stopped: process.status() == ProcessStatus::Stop,

@@ -147,7 +147,12 @@ fn summary(process: &sysinfo::Process) -> Process {
     }
 }
 
-fn find(system: &mut System, pid: Pid, fields: ProcessRefreshKind) -> Option<&sysinfo::Process> {
+/// Reads these fields of one process.
+pub(crate) fn find(
+    system: &mut System,
+    pid: Pid,
+    fields: ProcessRefreshKind,
+) -> Option<&sysinfo::Process> {
     system.refresh_processes_specifics(
         ProcessesToUpdate::Some(&[pid]),
         false,

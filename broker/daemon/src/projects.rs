@@ -181,6 +181,6 @@ pub fn inner_trees(project: &Project) -> Vec<String> {
     trees
         .filter_map(root)
         .filter(|root| root.starts_with(&project.root) && *root != Path::new(&project.root))
-        .map(|root| root.to_string_lossy().into_owned())
+        .map(|root| text(&root))
         .collect()
 }

@@ -12,7 +12,7 @@ use tabmux_proto::home::Home;
 use super::{BRANCHES, interruption, show_answer};
 use crate::print::say;
 use crate::session::Session;
-use crate::{browser, status};
+use crate::{open, status};
 
 const PAGE_WITHIN: Duration = Duration::from_secs(20);
 const RELOADS_WITHIN: Duration = Duration::from_secs(4);
@@ -36,7 +36,7 @@ pub fn play(home: &Home, address: &str, sessions: &mut [Session]) -> Result<()> 
     say(format!(
         "\n6. The three worktrees in your own browser, at {address}"
     ));
-    if !browser::show(address) {
+    if !open::show(address) {
         ensure!(io::stdout().is_terminal(), "No browser could be opened");
         say("   No browser could be opened. Open that address within 20 s to see it.");
     }

@@ -1,5 +1,6 @@
 //! The browser extension's folder, and its tabs.
 
+use tabmux_core::offer::EXTENSION_KIND;
 use tabmux_core::status::Status;
 use tabmux_daemon::web::extension;
 use tabmux_proto::home::Home;
@@ -20,7 +21,7 @@ pub fn check(home: &Home, hub_port: u16, status: Option<&Status>) -> Finding {
         return warning(CHECK, detail, "Run `tabmux extension`.");
     }
     let providers = status.iter().flat_map(|status| &status.providers);
-    let tabs = providers.filter(|it| it.kind == "extension" && it.connected);
+    let tabs = providers.filter(|it| it.kind == EXTENSION_KIND && it.connected);
     let tabs = count(tabs.count(), "tab");
     fine(
         CHECK,

@@ -11,7 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use interprocess::local_socket::tokio::{Stream, prelude::*};
+use interprocess::local_socket::tokio::Stream;
 use tabmux_core::json;
 use tabmux_core::model::Machine;
 use tabmux_core::text::{digest, label};
@@ -22,7 +22,6 @@ use tokio::io::{
     split,
 };
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
-use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 
@@ -32,19 +31,19 @@ use super::{MAX_NAME, host_name, ssh};
 use crate::blocking::blocking;
 use crate::clock::TICK;
 use crate::control::Control;
-use crate::{os, serve};
+use crate::{os, serve, wire};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// A link that ends sooner counts as a failed try.
-const SOUND_AFTER: Duration = Duration::from_secs(1);
+const STABLE_AFTER: Duration = Duration::from_secs(1);
 /// The least and the most time that a later try gets. The first has no limit, as the person may be
 /// typing a password.
 const REATTACH_WITHIN: [Duration; 2] = [Duration::from_secs(15), Duration::from_secs(60)];
 /// A master has logged in already, so nothing that goes through it waits for the person.
 const MASTER_ANSWERS_WITHIN: Duration = Duration::from_secs(10);
 /// How long a command that has closed its stdout gets to say why, and to exit.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+const EXITS_WITHIN: Duration = Duration::from_secs(2);
 
 /// What to attach, and how.
 pub struct Plan {
@@ -74,7 +73,7 @@ pub fn run(mut plan: Plan) -> Result<()> {
                     let name = &plan.machine.name;
                     (plan.say)(&format!("Lost the link to {name}: {why}. Trying again."));
                     reported.clear();
-                    if began.elapsed() > SOUND_AFTER {
+                    if began.elapsed() > STABLE_AFTER {
                         pause = FIRST_PAUSE;
                     }
                 }
@@ -104,7 +103,7 @@ struct Running {
     writer: ChildStdin,
     /// It ends when the command's stderr does.
     relay: JoinHandle<()>,
-    complaints: Rc<RefCell<String>>,
+    stderr_text: Rc<RefCell<String>>,
 }
 
 impl Running {
@@ -122,13 +121,13 @@ impl Running {
         let (Some(writer), Some(reader), Some(stderr)) = pipes else {
             unreachable!("all three are piped")
         };
-        let complaints = Rc::new(RefCell::new(String::new()));
+        let stderr_text = Rc::new(RefCell::new(String::new()));
         Ok(Self {
             child,
             reader: BufReader::with_capacity(CHUNK, reader),
             writer,
-            relay: spawn_local(relay(stderr, plan.say, complaints.clone())),
-            complaints,
+            relay: spawn_local(relay(stderr, plan.say, stderr_text.clone())),
+            stderr_text,
         })
     }
 
@@ -159,14 +158,14 @@ async fn attach(
         mut reader,
         mut writer,
         relay,
-        complaints,
+        stderr_text,
     } = Running::start_past_dead_master(plan).await?;
     let (began, limit) = (Instant::now(), patience.unwrap_or(Duration::MAX));
     let greeted = timeout(limit, greet(plan, name_lock, &mut reader, &mut writer)).await;
     if !greeted.map_err(|_| anyhow!("the command gave no answer in {} s", limit.as_secs()))?? {
-        let ended = timeout(LAST_WORDS, async { (relay.await, child.wait().await).1 }).await;
+        let ended = timeout(EXITS_WITHIN, async { (relay.await, child.wait().await).1 }).await;
         let code = ended.ok().and_then(|status| status.ok()?.code());
-        bail!(why_no_bridge(plan, code, &complaints.borrow()));
+        bail!(why_no_bridge(plan, code, &stderr_text.borrow()));
     }
     *patience = Some(patience_after(began.elapsed()));
     (plan.say)(&format!(
@@ -252,9 +251,9 @@ fn lock_name(home: &Home, name: &str) -> Result<File> {
     Ok(lock)
 }
 
-fn why_no_bridge(plan: &Plan, code: Option<i32>, complaints: &str) -> String {
+fn why_no_bridge(plan: &Plan, code: Option<i32>, stderr_text: &str) -> String {
     let (command, program) = (&plan.command[0], &plan.program);
-    let says = |words: &str| complaints.contains(words);
+    let says = |words: &str| stderr_text.contains(words);
     if matches!(code, Some(126 | 127)) || says("is not recognized as") {
         format!(
             "{program} was not found there. Install tabmux on that machine. If you have, it is not \
@@ -283,18 +282,11 @@ async fn relay(stderr: ChildStderr, say: fn(&str), kept: Rc<RefCell<String>>) {
 
 /// This blocks. As for a shim, a broker is started only when a session wants one.
 fn reach_broker(home: &Home, start: &dyn Fn() -> Result<()>, say: fn(&str)) -> io::Result<Stream> {
-    let connect = || {
-        let broker = tabmux_proto::os::with_socket_name(&home.socket()?, |name| {
-            Handle::current().block_on(os::connect(name))
-        })?;
-        tabmux_proto::os::check_same_user(&broker.peer_creds()?)?;
-        Ok(broker)
-    };
-    connect().or_else(|_: io::Error| {
+    wire::connect(home).or_else(|_| {
         if let Err(error) = start() {
             say(&format!("A session there has no broker here: {error:#}"));
         }
-        connect()
+        wire::connect(home)
     })
 }
 

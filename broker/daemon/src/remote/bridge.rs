@@ -35,10 +35,10 @@ use crate::instance::{Files, Instance};
 use crate::wire::{Peer, admit, read_body, write_note};
 use crate::{os, serve, store};
 
-/// How long a shim's welcome waits for the broker's own word. After a second, a shim takes its
+/// How long a shim's welcome waits for the broker's own answer. After a second, a shim takes its
 /// broker for hung.
 const ADMISSION_WITHIN: Duration = Duration::from_millis(500);
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const LINKS_END_WITHIN: Duration = Duration::from_secs(1);
 const LINK_DOWN: &str = "the broker of the computer that has attached this machine does not answer";
 
 struct Bridge {
@@ -96,7 +96,7 @@ pub fn run(home: Home, make_way: fn(&Home) -> Result<File>) -> Result<()> {
                 sleep(Duration::from_millis(2)).await;
             }
         };
-        let _ = timeout(LAST_WORDS, ended).await;
+        let _ = timeout(LINKS_END_WITHIN, ended).await;
         std::process::exit(0)
     })
 }
@@ -253,13 +253,13 @@ impl Bridge {
         loop {
             let body = read_body(&mut peer.reader).await?;
             if let Frame::Note(note) = Frame::decode(&body)? {
-                let reply = self.obey(serde_json::from_slice(note).ok());
+                let reply = self.run_command(serde_json::from_slice(note).ok());
                 write_note(&mut peer.writer, &reply.map_err(|why| why.to_string())).await?;
             }
         }
     }
 
-    fn obey(&self, command: Option<Command>) -> Result<Option<Status>> {
+    fn run_command(&self, command: Option<Command>) -> Result<Option<Status>> {
         match command {
             Some(Command::Status) => Ok(Some(self.status())),
             Some(Command::Leave { .. }) => {

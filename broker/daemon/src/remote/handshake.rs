@@ -1,4 +1,5 @@
 //! The three lines that open a tunnel: the bridge's hello, the answer, and the bridge's verdict.
+//! Each line is `tabmux-bridge `, then JSON. yamux follows, with the bridge as its client.
 //!
 //! The two ends are upgraded apart, so these only ever gain fields.
 

@@ -23,7 +23,6 @@ const SILENT_BEATS: u32 = 5;
 pub type Stream = Compat<yamux::Stream>;
 
 /// Opens streams to the other end.
-#[derive(Clone)]
 pub struct Opener(mpsc::UnboundedSender<oneshot::Sender<Stream>>);
 
 impl Opener {

@@ -3,14 +3,12 @@
 use std::time::{Duration, Instant};
 
 use tabmux_core::engine::Checkpoint;
-use tabmux_core::json;
 use tabmux_core::model::host::{self, Host};
 use tabmux_core::model::{Location, SessionId, Whereabouts};
-use tabmux_proto::frame::Frame;
 use tabmux_proto::greeting::SessionHello;
 
 use crate::blocking::blocking;
-use crate::{os, process, projects};
+use crate::{os, process, projects, wire};
 
 /// A branch changes, and a worktree appears, without the agent moving.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
@@ -46,7 +44,7 @@ impl Follower {
 
     /// The frame that tells the broker.
     pub fn note(&self) -> Vec<u8> {
-        Frame::Note(&json::bytes(&self.told)).encode()
+        wire::encode_note(&self.told)
     }
 
     /// A note, if there is news. This comes before each line, so that the very next call goes to the new project.
