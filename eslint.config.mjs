@@ -3,10 +3,10 @@ import globals from "globals";
 
 /** What each folder of web/script may import from outside itself. A folder that is not listed may import nothing. */
 const MAY_IMPORT = {
-  values: ["inspect/text.js", "wire.js"],
+  values: ["inspect/text.js", "util.js", "wire.js"],
   reading: ["values/", "inspect/text.js"],
   recording: ["values/", "inspect/text.js", "own.js", "util.js"],
-  inspect: ["reading/", "recording/"],
+  inspect: ["reading/", "recording/", "util.js"],
   comments: ["connection/person.js", "reading/", "recording/stacks.js", "inspect/text.js"],
   webmcp: ["util.js"],
   connection: ["inspect/inspect.js", "values/results.js", "own.js", "util.js", "wire.js"],

@@ -11,7 +11,7 @@ import { converse, keyState } from "./key.js";
  * @property {(about: About | undefined) => void} tell It is told nothing while the socket is down.
  */
 
-const TRY_AGAIN_AFTER = 1000;
+const RECONNECT_AFTER = 1000;
 
 /** Those in sight. @type {Set<View>} */
 const views = new Set();
@@ -48,7 +48,7 @@ async function keepUp() {
     await converse("/status/tabs", hear);
     socket = undefined;
     for (const view of views) view.tell(undefined);
-    await new Promise((resolve) => setTimeout(resolve, TRY_AGAIN_AFTER));
+    await new Promise((resolve) => setTimeout(resolve, RECONNECT_AFTER));
   }
   isRunning = false;
 }

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use interprocess::local_socket::tokio::{Stream, prelude::*};
-use tabmux_core::adapters::browser::{MAX_TABS, Request, TabSpec};
-use tabmux_core::model::Project;
+use tabmux_core::adapters::browser::{MAX_TABS, Request};
+use tabmux_core::model::{Project, TabSpec};
 use tabmux_daemon::blocking::blocking;
 use tabmux_daemon::browser::{self as link, LOCK};
 use tabmux_daemon::config::{Config, InForce};

@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 
-use crate::comments::Wake;
 use crate::delivery::Delivery;
 use crate::files::{FileRequest, Readable};
 use crate::json::Private;
@@ -55,4 +54,17 @@ pub enum Output {
     Wake(Wake),
     /// For the call log.
     CallEnded(CallRecord),
+}
+
+/// How an agent is woken. What it is told is always [the same](tabmux_proto::WAKE).
+#[derive(Debug)]
+pub enum Wake {
+    /// Claude Code's hook ends, which has been waiting for the agent with this pid.
+    Hook(u32),
+    /// `codex queue` is run, as the program with this pid.
+    Queue {
+        session: SessionId,
+        pid: u32,
+        thread: String,
+    },
 }

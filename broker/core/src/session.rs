@@ -9,12 +9,11 @@ use bytes::Bytes;
 use tabmux_proto::frame::{Frame, Seq};
 use tabmux_proto::greeting::SessionHello;
 
-use crate::comments::AgentProcess;
 use crate::files::Readable;
 use crate::intake::Intake;
 use crate::json;
 use crate::mcp::{Action, Conversation, Line, Reply};
-use crate::model::{App, CallId, Origin, Project, ProviderId};
+use crate::model::{AgentProcess, App, CallId, Origin, Project, ProviderId};
 use crate::router::{self, Consent};
 use crate::status::{AgentName, ProjectView, SessionView};
 use crate::text::timestamp;

@@ -10,11 +10,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use tabmux_core::adapters::browser::TabSpec;
 use tabmux_core::adapters::{PageRequest, Purpose, hub, relay};
 use tabmux_core::engine::{Admission, Engine, Input, Refusal, Setup};
 use tabmux_core::json::{self, Private};
-use tabmux_core::model::{Machine, Now, SessionId, SocketId};
+use tabmux_core::model::{Machine, Now, SessionId, SocketId, TabSpec};
 use tabmux_core::output::Output;
 use tabmux_core::status::{BrokerStatus, SessionStatus, Status};
 use tabmux_proto::greeting::SessionHello;

@@ -7,8 +7,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use tabmux_core::comments::{AgentProcess, Wake};
 use tabmux_core::engine::Input;
+use tabmux_core::model::AgentProcess;
+use tabmux_core::output::Wake;
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep};

@@ -4,7 +4,7 @@
 //! But a name can change, so the folder holds the identity of the computer that uses it, and a new
 //! name becomes a link to it. Failing at any of that leaves the name to decide.
 
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -15,6 +15,8 @@ use crate::home::{BROKER_LOCK, PAUSED, SERVICE};
 
 /// In a state folder: the identity of the computer that used it last.
 const IDENTITY: &str = "computer";
+/// In a state folder: the logins of sessions' own tabs.
+const SITES: &str = "browser/sites";
 
 pub fn state_folder(root: &Path) -> PathBuf {
     let host = rustix::system::uname();
@@ -103,20 +105,9 @@ impl<'a> Computer<'a> {
                 .ok()
                 .map(|file| file.mtime())
         };
-        for file in own
-            .max_by_key(marked_at)
-            .iter()
-            .flat_map(|old| entries(old))
-        {
-            let name = file.file_name().unwrap_or_default();
-            if name == SERVICE
-                || name == PAUSED
-                || file
-                    .extension()
-                    .is_some_and(|kind| kind == "json" || kind == "toml")
-            {
-                let _ = fs::copy(&file, new.join(name));
-            }
+        if let Some(old) = own.max_by_key(marked_at) {
+            copy_saved(&old, new);
+            copy_saved(&old.join(SITES), &new.join(SITES));
         }
     }
 
@@ -169,4 +160,15 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
 fn is_same(a: &Path, b: &Path) -> bool {
     let id = |path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
     id(a).is_some_and(|a| Some(a) == id(b))
+}
+
+fn copy_saved(from: &Path, to: &Path) {
+    for file in entries(from) {
+        let name = file.file_name().unwrap_or_default();
+        let is_data = (file.extension()).is_some_and(|kind| kind == "json" || kind == "toml");
+        if is_data || name == SERVICE || name == PAUSED {
+            let _ = fs::DirBuilder::new().recursive(true).mode(0o700).create(to);
+            let _ = fs::copy(&file, to.join(name));
+        }
+    }
 }

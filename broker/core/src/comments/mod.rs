@@ -16,7 +16,6 @@ pub use self::recipients::Site;
 pub use self::saving::Confirmation;
 use self::saving::Saving;
 pub use self::tools::{READ, REPLY, definitions};
-pub use self::waking::{AgentProcess, Wake};
 use crate::json;
 use crate::model::{CallId, SessionId};
 use crate::text::label;

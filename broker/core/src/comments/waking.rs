@@ -2,36 +2,12 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{Comments, Progress};
-use crate::model::host::{self, Process};
 use crate::model::{Now, SessionId};
+use crate::output::Wake;
 use crate::session::{Router, Session};
-
-/// The agent that started a shim or a hook.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct AgentProcess {
-    pub pid: u32,
-    /// It takes a person's messages while it runs, which `codex exec` does not.
-    takes_messages: bool,
-    /// Its hook has waited before, and so will when its turn ends.
-    pub has_hook: bool,
-}
-
-/// How an agent is woken. What it is told is always [the same](tabmux_proto::WAKE).
-#[derive(Debug)]
-pub enum Wake {
-    /// Claude Code's hook ends, which has been waiting for the agent with this pid.
-    Hook(u32),
-    /// `codex queue` is run, as the program with this pid.
-    Queue {
-        session: SessionId,
-        pid: u32,
-        thread: String,
-    },
-}
 
 /// What the person can be promised.
 #[derive(Clone, Copy, Serialize)]
@@ -40,18 +16,6 @@ pub enum Wakeable {
     Now,
     AfterTurn,
     No,
-}
-
-impl AgentProcess {
-    /// `ancestors` starts with the parent of the shim or the hook.
-    pub fn among(ancestors: &[Process]) -> Option<Self> {
-        let agent = ancestors.iter().find(|it| !host::is_wrapper(it))?;
-        Some(Self {
-            pid: agent.pid,
-            takes_messages: !agent.args.iter().any(|arg| arg == "exec" || arg == "e"),
-            has_hook: false,
-        })
-    }
 }
 
 impl Comments {

@@ -6,11 +6,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::adapters::rawgrid::Loan;
-use crate::comments::AgentProcess;
 use crate::json;
 use crate::mcp::Memory;
 use crate::model::host::Host;
-use crate::model::{CallId, Location, SessionId};
+use crate::model::{AgentProcess, CallId, Location, SessionId};
 use crate::router::Saved;
 use crate::status::ProjectView;
 

@@ -130,9 +130,7 @@ impl Engine {
                     name: tool.name.to_string(),
                     listed_as,
                     is_change: !tool.read_only,
-                    action: router
-                        .policy()
-                        .action(offer.subject(&tool.name, !tool.read_only)),
+                    action: router.policy().action_for(offer, tool),
                 }
             });
             (offer.id.clone(), tools.collect())

@@ -1,5 +1,6 @@
 //! The things that the rest of the broker talks about.
 
+mod agent;
 mod app;
 pub mod evidence;
 pub mod host;
@@ -11,6 +12,7 @@ mod project;
 
 use std::time::Duration;
 
+pub use self::agent::AgentProcess;
 pub use self::app::{App, Source};
 pub use self::ids::{CallId, ProviderId, SessionId, SocketId};
 pub use self::machine::{ATTACHED, Machine, Whereabouts};

@@ -14,7 +14,7 @@ use super::context::Context;
 use super::hub::{self, HubTab};
 use super::message::Message;
 use super::page::About;
-pub use crate::model::TabSpec;
+use crate::model::TabSpec;
 use crate::model::{App, Origin, Project, ProviderId, Served, SessionId, SocketId};
 use crate::offer::Offer;
 use crate::router::{Cause, Event, Leaving, Order, Sign, is_page_tool};
@@ -22,8 +22,6 @@ use crate::tool::{self, Tools};
 
 /// This adapter's name.
 pub const KIND: &str = "browser";
-/// The tool that makes a session's tab.
-pub const OPEN: &str = "page_open";
 /// Each takes some 30 MiB.
 pub const MAX_TABS: usize = 50;
 
