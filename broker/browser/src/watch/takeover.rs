@@ -145,7 +145,7 @@ impl Drop for Takeover {
     fn drop(&mut self) {
         let (tab, page) = (self.tab.clone(), self.page.clone());
         let (last_input, typing) = (self.last_input.take(), std::mem::take(&mut self.typing));
-        let agents_url = tab.last_url.borrow().as_ref().map(Url::to_string);
+        let agents_url = tab.last_url.borrow().clone();
         tab.user.send_replace(User::Changing);
         spawn_local(async move {
             let finish = async {
@@ -157,12 +157,14 @@ impl Drop for Takeover {
                 page.close_windows();
                 // What can't be cleared must not be shown.
                 if typing.has_any
-                    && timeout(PATIENCE, typing.clear(&page, agents_url))
+                    && timeout(PATIENCE, typing.clear(&page, agents_url.as_ref()))
                         .await
                         .is_err()
                 {
                     page.close();
                 }
+                // The address that was just left must not stay on record if the next does not load.
+                tab.last_url.replace(agents_url);
                 let _ = settle(&tab, &page).await;
             };
             tokio::select! {
@@ -202,10 +204,10 @@ impl Typing {
     ///
     /// Emptying the fields would not do: an app keeps a form's values in memory, and may save them
     /// as empty. A page that got no typing stays, and so does a login that it has only in memory.
-    async fn clear(&self, page: &Page, agents_url: Option<String>) {
+    async fn clear(&self, page: &Page, agents_url: Option<&Url>) {
         let forget_history = || page.insist("Page.resetNavigationHistory", json!({}));
         let url = match (self.is_address_of(page), self.is_remembered_by(page)) {
-            (true, _) => agents_url,
+            (true, _) => agents_url.map(Url::to_string),
             (_, true) => Some(page.state().url.clone()),
             _ => {
                 let erase = json!({ "expression": format!("{AGENT}?.forgetRecording()") });

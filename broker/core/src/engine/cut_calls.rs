@@ -18,7 +18,7 @@ const MAX_KEPT: usize = 1000;
 #[derive(Default)]
 pub struct CutCalls {
     waiting: VecDeque<Cut>,
-    /// Those that were logged as of unknown outcome, each with its tool.
+    /// Those whose rows hold even if they come again, each with its tool.
     logged: VecDeque<(CallId, String)>,
 }
 
@@ -76,8 +76,11 @@ impl CutCalls {
         if self.logged.len() == MAX_KEPT {
             self.logged.pop_front();
         }
-        // A row that says nothing changed would be untrue of a call that comes again and runs.
-        if matches!(record.outcome, Outcome::Unknown) {
+        let tab = (record.provider.as_deref()).and_then(|id| state.router.provider(&id.into()));
+        let mut tools = tab.iter().flat_map(|tab| tab.offer.tools.iter());
+        let is_read = tools.any(|tool| tool.read_only && *tool.name == *record.tool);
+        // A row that says nothing changed is untrue of a change that comes again and runs, so that gets another.
+        if is_read || matches!(record.outcome, Outcome::Unknown) {
             self.logged.push_back((id, record.tool.clone()));
         }
         log(state, record);
