@@ -30,6 +30,28 @@ enum Event {
     Exited(io::Result<ExitStatus>),
 }
 
+/// The last lines of a viewer's output.
+#[derive(Default)]
+struct Tail {
+    bytes: Vec<u8>,
+    /// The start of the line that is arriving has been dropped.
+    is_cut: bool,
+}
+
+impl Tail {
+    /// Whole lines go, as the rest of one could no longer be told to hold a secret.
+    fn push(&mut self, more: &[u8]) {
+        self.bytes.extend(more);
+        let excess = self.bytes.len().saturating_sub(TAIL);
+        if excess > 0 || self.is_cut {
+            let end = self.bytes[excess..].iter().position(|&byte| byte == b'\n');
+            self.is_cut = end.is_none();
+            self.bytes
+                .drain(..end.map_or(self.bytes.len(), |end| excess + end + 1));
+        }
+    }
+}
+
 /// Runs the keeper, with this shim's own flags, and returns why the viewer is no longer running.
 pub fn open() -> String {
     let run = || {
@@ -112,19 +134,13 @@ fn run(
 
 /// Passes the viewer's output on to stderr. The function that it gives waits for the rest, and returns the last of it.
 fn copy_to_log(mut output: PipeReader) -> impl FnOnce() -> String {
-    let tail = Arc::new(Mutex::new(Vec::new()));
+    let tail = Arc::new(Mutex::new(Tail::default()));
     let (kept, (copying, ended)) = (tail.clone(), mpsc::channel::<()>());
     thread::spawn(move || {
         let (mut buffer, mut log) = ([0; 4096], stdio::Stream::new(io::stderr()));
         while let Ok(count @ 1..) = output.read(&mut buffer) {
             if let Ok(mut kept) = kept.lock() {
-                kept.extend(&buffer[..count]);
-                // Whole lines go, as the rest of one could no longer be told to hold a secret.
-                let excess = kept.len().saturating_sub(TAIL);
-                if excess > 0 {
-                    let end = kept[excess..].iter().position(|&byte| byte == b'\n');
-                    kept.drain(..excess + end.unwrap_or_default());
-                }
+                kept.push(&buffer[..count]);
             }
             let _ = log.as_mut().map(|log| log.send(&buffer[..count]));
         }
@@ -134,7 +150,24 @@ fn copy_to_log(mut output: PipeReader) -> impl FnOnce() -> String {
         let _ = ended.recv_timeout(DRAINS_WITHIN);
         let tail = tail
             .lock()
-            .map(|tail| String::from_utf8_lossy(&tail).into_owned());
+            .map(|tail| String::from_utf8_lossy(&tail.bytes).into_owned());
         tail.unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{TAIL, Tail};
+
+    #[test]
+    fn no_part_of_a_line_that_is_too_long_is_kept() {
+        let long = format!("first\ntoken={}", "s".repeat(TAIL + 100));
+        for (after, kept) in [("", ""), ("\n", ""), ("\nlast\nwords", "last\nwords")] {
+            for size in [1, 1000, TAIL] {
+                let (mut tail, output) = (Tail::default(), format!("{long}{after}"));
+                output.as_bytes().chunks(size).for_each(|it| tail.push(it));
+                assert_eq!(String::from_utf8_lossy(&tail.bytes), kept);
+            }
+        }
     }
 }
