@@ -26,8 +26,9 @@ pub fn run(home: &Home, json: bool) -> Result<()> {
        {}
 
      If it is hidden, press Cmd+Shift+G on a Mac, or Ctrl+L elsewhere, and paste that path.
-  3. Click the tabmux icon (behind the puzzle piece, until you pin it), and press
-     \"Connect my dev servers\" or, on any other site, \"Connect this site\".
+  3. Open your app, or the site, in a tab. There, click the tabmux icon (behind the puzzle
+     piece, until you pin it), and press \"Connect my dev servers\" or, on any other site,
+     \"Connect this site\".
   4. The browser's question closes the popup, so click the icon again after it.
      If it then offers \"Reload this tab\", press that.
 

@@ -35,7 +35,7 @@ use tabmux_daemon::config::edit::Verdict;
 use tabmux_daemon::serve::{Mode, serve};
 use tabmux_daemon::silence::Silent;
 
-/// One broker that gives every coding-agent session the tools of your browser tabs.
+/// Gives each coding agent a browser tab of its own, and the tools of your tabs.
 #[derive(Parser)]
 #[command(name = "tabmux", version = tabmux_proto::VERSION, after_help = "\
 Examples:
