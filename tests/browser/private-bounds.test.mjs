@@ -27,6 +27,10 @@ test("a session with a project lists the tools from its start, in under 8 kB, an
   const fixed = await tree.agent({ flags: ["--fixed-tools"] });
   assert.deepEqual(await pageTools(fixed), []);
   assert.match(await fixed.open(), /One/);
+  assert.deepEqual(
+    (await fixed.status()).clients.map(({ own }) => own),
+    [true],
+  );
   const only = await tree.agent({ flags: ["--only", "rawgrid"] });
   assert.deepEqual(await pageTools(only), []);
   assert.match(await only.error("page_open", {}), /--only/);

@@ -144,7 +144,7 @@ test("dialogs, windows, downloads, frames, shadow roots and error pages each hav
   assert.match(await agent.act(click("In a shadow")), /shadow;/);
   assert.match(await agent.open({ url: "/missing" }), /status 404[^]*No such page/);
   await tree.stop();
-  assert.match(await agent.error("page_open", {}), /No server is running in this project/);
+  assert.match(await agent.error("page_open", {}), /No server is running in this project.*folder: ".+"$/);
   await tree.serve();
   assert.match(await agent.open(), new RegExp(`URL: ${tree.origin}/`));
 });

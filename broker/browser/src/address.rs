@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use tabmux_core::adapters::browser::Bounds;
 use tabmux_core::json;
 use tabmux_core::model::Project;
+use tabmux_core::sentences::which_project;
 use tabmux_core::text::label;
 use tabmux_daemon::addresses;
 use tokio::time::sleep;
@@ -43,7 +44,8 @@ pub async fn resolve(
                 ),
                 None if is_patient => None,
                 None => bail!(
-                    "No server is running in this project. Start its dev server, then call page_open again."
+                    "No server is running in this project. Start its dev server, then call page_open again. {}",
+                    which_project(project)
                 ),
             },
         };
@@ -71,7 +73,8 @@ pub async fn resolve(
                 ),
                 Standing::Elsewhere | Standing::Denied => {
                     bail!(
-                        "{origin} is not served from this project, and the person has not allowed it. Tell them if you need it; never allow it yourself."
+                        "{origin} is not served from this project, and the person has not allowed it. Tell them if you need it; never allow it yourself. {}",
+                        which_project(project)
                     )
                 }
             }

@@ -63,10 +63,23 @@ pub struct Link {
     pub restored_bytes: usize,
 }
 
-/// The search for the first of an agent's new roots that is in a project.
+/// The search for the first of an agent's new roots that is in a git working tree, or else in any project.
 pub struct RootSearch {
     pub roots: Vec<String>,
+    /// The roots twice, once for each of those, and then the folder that the session was started in.
     pub untried: VecDeque<String>,
+}
+
+impl RootSearch {
+    pub fn new(roots: Vec<String>, start: &String) -> Self {
+        let untried = roots.iter().chain(&roots).chain([start]).cloned().collect();
+        Self { roots, untried }
+    }
+
+    /// Whether the project of the folder that was tried last ends the search.
+    pub fn accepts(&self, project: &Project) -> bool {
+        project.repository.is_some() || self.untried.len() <= self.roots.len()
+    }
 }
 
 /// The dev servers of a session's project, as of its latest `client_status`.

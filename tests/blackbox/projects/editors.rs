@@ -97,6 +97,36 @@ fn of_several_roots_it_takes_the_first_in_a_project_and_keeps_that_while_it_is_o
 }
 
 #[test]
+fn a_root_in_a_git_working_tree_comes_before_a_plain_folder() {
+    let world = World::new();
+    let (notes, [app, _]) = (folder(&world, "notes"), worktrees(&world));
+    let mut agent = editor(&world, &[]);
+    give_roots(&mut agent, &[&notes, &app]);
+    assert_eq!(project(&mut agent), json!(app));
+}
+
+#[test]
+fn a_window_on_another_host_is_told_that_once() {
+    let world = World::new();
+    let mut agent = editor(&world, &[]);
+    let id = agent.notification("roots/list")["id"].take();
+    let roots = json!({ "roots": [{ "uri": "vscode-remote://ssh-remote%2Bbox/work/app" }] });
+    agent.write(json!({ "jsonrpc": "2.0", "id": id, "result": roots }));
+    let said = agent.status()["noProject"].take();
+    assert_has(said.as_str().unwrap(), "on another host");
+    assert_eq!(
+        agent.call_failing("call_client_tool", json!({ "name": "page_open" })),
+        said
+    );
+
+    change_roots(&mut agent, &[]);
+    assert_has(
+        agent.status()["noProject"].as_str().unwrap(),
+        "no editor has named",
+    );
+}
+
+#[test]
 fn a_session_without_roots_is_told_the_remedy_and_a_late_answer_still_counts() {
     let world = World::new();
     let (mut silent, mut refusing) = (editor(&world, &[]), editor(&world, &[]));

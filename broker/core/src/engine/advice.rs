@@ -8,13 +8,13 @@ use crate::adapters::{Adapters, State};
 use crate::json;
 use crate::model::{Origin, ProviderId, SessionId, Source};
 use crate::policy::NoPrivateTab;
-use crate::router::{Cause, Failure, Provider, is_page_tool};
+use crate::router::{Cause, Failure, PAGE_OPEN, Provider, is_page_tool};
 use crate::sentences;
 use crate::session::{Servers, Session};
 use crate::status::ProjectView;
-use crate::tool::ToolResult;
+use crate::tool::{ToolResult, find};
 
-/// How many tabs in doubt are named, and how many that something keeps from serving the session.
+/// How many tabs in doubt are named.
 const MAX_NAMED: usize = 5;
 
 /// The answer of `client_status`.
@@ -64,6 +64,9 @@ struct Client<'a> {
     connected: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     project: Option<ProjectView>,
+    /// It is the session's own, in the headless browser.
+    #[serde(rename = "own", skip_serializing_if = "std::ops::Not::not")]
+    is_private: bool,
     /// It is another worktree's, and only a call that names it goes there.
     #[serde(rename = "otherWorktree", skip_serializing_if = "std::ops::Not::not")]
     is_sibling: bool,
@@ -93,6 +96,7 @@ fn clients(state: &State, id: SessionId) -> impl Iterator<Item = Client<'_>> {
             connected: tab.is_connected(),
             project: (offer.served.server())
                 .and_then(|server| report::project_for(state, id, server)),
+            is_private: offer.is_private,
             is_sibling: !view.is_listed,
             is_used_last: used_last.contains(&&offer.id),
         })
@@ -121,6 +125,9 @@ fn no_project(session: &Session) -> Option<&'static str> {
     let Session { scope, .. } = session;
     (session.project().is_none() && scope.only.is_empty()).then_some(match scope.is_command {
         true => sentences::COMMAND_IN_NO_PROJECT,
+        false if session.link.conversation.roots().has_other_host => {
+            sentences::FOLDER_ON_OTHER_HOST
+        }
         false => sentences::NO_PROJECT,
     })
 }
@@ -132,8 +139,13 @@ fn dev_servers(session: &Session) -> Option<&[Origin]> {
     }
 }
 
-fn can_open_tab(session: &Session) -> bool {
-    session.scope.private_tab.is_some() && !session.scope.is_read_only
+/// What a session calls to open a tab of its own, if it may.
+fn opener(session: &Session) -> Option<&'static str> {
+    let may = session.scope.private_tab.is_some() && !session.scope.is_read_only;
+    may.then_some(match session.link.hello.flags.fixed_tools {
+        true => sentences::UNLISTED_PAGE_OPEN,
+        false => PAGE_OPEN,
+    })
 }
 
 /// How the session gets a tab: first by itself, and then from the person.
@@ -142,19 +154,16 @@ fn ways_to_connect(state: &mut State, adapters: &Adapters, id: SessionId) -> Vec
     let has_server = dev_servers(session).is_some_and(|servers| !servers.is_empty());
     let is_site = |only: &Source| matches!(only, Source::Site(_));
     let reaches_sites = scope.only.is_empty() || scope.only.iter().any(is_site);
-    let own = can_open_tab(session).then(|| sentences::open_own_tab(has_server).to_owned());
+    let own = opener(session).map(|opener| sentences::open_own_tab(opener, has_server));
     let general = [
         (state.router.policy().expects_own_tab(scope)).then_some(sentences::CONNECT_OWN_TAB),
         reaches_sites.then_some(sentences::CONNECT_PAGE),
     ];
     let hindrances = state.router.hindrances(&state.router[id], None);
-    let causes = hindrances
-        .iter()
-        .take(MAX_NAMED)
-        .map(|it| sentences::hindrance(it) + ".");
+    let cause = hindrances.first().map(|it| sentences::hindrance(it) + ".");
     let of_kinds = adapters.all().map(|it| it.advice(&state.lend(), id));
     let general = general.map(|sentence| sentence.map(str::to_owned));
-    (own.into_iter().chain(causes))
+    (own.into_iter().chain(cause))
         .chain(general.into_iter().chain(of_kinds).flatten())
         .collect()
 }
@@ -173,6 +182,7 @@ pub fn client_status(
     };
     let (session, clients) = (&state.router[id], Vec::from_iter(clients(state, id)));
     let connected = clients.iter().any(|it| it.connected && !it.is_sibling);
+    let has_siblings = clients.iter().any(|it| it.connected && it.is_sibling);
     let waiting_pages = tabs.waiting(state).len();
     let port = adapters.rawgrid.loan(id).port;
     let has_other_roots =
@@ -190,7 +200,8 @@ pub fn client_status(
         connected,
         client: state.router.claimant(id).map(|tab| tab.offer.app.name()),
         tools: list.entries.iter().map(|entry| &*entry.name).collect(),
-        how_to_connect: (!connected).then(|| sentences::how_to_connect(&advice, waiting_pages)),
+        how_to_connect: (!connected)
+            .then(|| sentences::how_to_connect(&advice, has_siblings, waiting_pages)),
         clients,
         waiting_pages,
         in_doubt: tabs_in_doubt(state, id),
@@ -203,15 +214,30 @@ pub fn client_status(
 
 /// Why a call to `tool` failed, and what is open instead.
 pub fn explain(state: &mut State, id: SessionId, failure: &Failure, tool: &str) -> String {
+    let no_project = no_project(&state.router[id]);
+    if let (Cause::NoPrivateTab(NoPrivateTab::NoProject), Some(remedy)) =
+        (&failure.cause, no_project)
+    {
+        return remedy.to_owned();
+    }
     let list = state.router.list(id);
+    let has_tool = |tab: &Provider| find(tab.tools_for(id), tool).is_some();
+    let is_candidate = |client: &Client| match failure.cause {
+        Cause::OnlyByName => state.router.provider(client.id).is_some_and(has_tool),
+        _ => !client.is_sibling,
+    };
     let open = json::text(
         &clients(state, id)
-            .filter(|client| client.connected && !client.is_sibling)
+            .filter(|client| client.connected && is_candidate(client))
             .collect::<Vec<_>>(),
     );
     let lacks_tab = matches!(
         failure.cause,
-        Cause::NoOwnTab(_) | Cause::UnknownTool | Cause::ClientGone | Cause::StayedAway
+        Cause::NoOwnTab(_)
+            | Cause::UnknownTool
+            | Cause::OnlyByName
+            | Cause::ClientGone
+            | Cause::StayedAway
     );
     let hindrances = match lacks_tab {
         true => (state.router).hindrances(&state.router[id], Some(tool)),
@@ -224,19 +250,20 @@ pub fn explain(state: &mut State, id: SessionId, failure: &Failure, tool: &str) 
         &open,
         list.entries.iter().map(|entry| &*entry.name),
         &hindrances,
-        can_open_tab(&state.router[id]),
+        opener(&state.router[id]),
     );
     let sentence = match state.router[id].scope.is_command {
         true => sentences::for_command(&sentence),
         false => sentence,
     };
-    let needs_project = match failure.cause {
-        Cause::NoPrivateTab(why) => why == NoPrivateTab::NoProject,
-        _ => is_page_tool(tool) && lacks_tab && !failure.in_doubt,
-    };
-    let sentence = match no_project(&state.router[id]).filter(|_| needs_project) {
-        Some(remedy) => format!("{sentence}\n{remedy}"),
-        None => sentence,
+    let needs_project = is_page_tool(tool) && lacks_tab && !failure.in_doubt;
+    let has_no_server = failure.cause == Cause::NoOwnTab(Some(Vec::new()));
+    let sentence = match (state.router[id].project(), no_project) {
+        (Some(project), _) if has_no_server => {
+            format!("{sentence}\n{}", sentences::which_project(project))
+        }
+        (_, Some(remedy)) if needs_project => format!("{sentence}\n{remedy}"),
+        _ => sentence,
     };
     let doubts = tabs_in_doubt(state, id);
     match lacks_tab && !doubts.is_empty() {

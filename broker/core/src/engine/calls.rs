@@ -5,6 +5,7 @@ use crate::mcp::Reply;
 use crate::mcp::builtin::{CALL_CLIENT_TOOL, READ_CLIENT_TOOL};
 use crate::model::{CallId, SessionId};
 use crate::router::{Answer, Cause, Event, Failure, PAGE_OPEN, Request};
+use crate::rules::Ban;
 use crate::session::Caller;
 use crate::tool::ToolResult;
 use crate::{comments, sentences, text};
@@ -44,6 +45,7 @@ impl Engine {
     ) {
         let (session, reserved) = (id.session, &self.state.router.settings().reserved);
         let is_unnamed = request.client.is_none();
+        let opens_tab = is_unnamed && request.tool == PAGE_OPEN;
         if is_unnamed && [comments::READ, comments::REPLY].contains(&&*request.tool) {
             self.run_comment_tool(id, &request, caller);
         } else if is_unnamed && reserved.iter().any(|name| **name == *request.tool) {
@@ -66,8 +68,12 @@ impl Engine {
         {
             let (cause, in_doubt) = (Cause::Forbidden(ban), false);
             self.end_call(id, caller, Err(Failure { cause, in_doubt }));
+        } else if opens_tab && self.state.router[session].scope.is_read_only {
+            // Refused here, as the router would first need the tab, which could never get a page.
+            let (cause, in_doubt) = (Cause::Forbidden(Ban::ReadOnlySession), false);
+            self.end_call(id, caller, Err(Failure { cause, in_doubt }));
         } else {
-            if is_unnamed && request.tool == PAGE_OPEN {
+            if opens_tab {
                 self.adapters.browser.open(&mut self.state.lend(), session);
             }
             self.tell(Event::Call(id, request, caller));

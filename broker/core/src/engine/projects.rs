@@ -77,7 +77,11 @@ pub fn found(
     {
         return;
     }
-    if project.is_none() && try_next_root(state, id) {
+    let search = session.link.root_search.as_ref();
+    let is_accepted = search
+        .zip(project.as_ref())
+        .is_some_and(|(search, it)| search.accepts(it));
+    if !is_accepted && try_next_root(state, id) {
         return;
     }
     let Some(session) = state.router.session_mut(id) else {
@@ -127,12 +131,12 @@ pub fn awaits_servers(state: &mut State, call: CallId) -> bool {
 
 /// Takes the servers that were found for a call that waits for them, or for one's refusal.
 pub fn servers_found(state: &mut State, call: CallId, found: Vec<Origin>) {
-    let addresses = addresses_for(state, call.session, found);
     match state.router.session_mut(call.session) {
         Some(Session { link, .. }) if link.servers == Servers::Sought(call) => {
-            link.servers = Servers::Found(call, addresses);
+            link.servers = Servers::Found(call, found);
         }
         _ => {
+            let addresses = addresses_for(state, call.session, found);
             let (cause, in_doubt) = (Cause::NoOwnTab(Some(addresses)), false);
             state.tell(Event::Finish(call, Err(Failure { cause, in_doubt })));
         }

@@ -241,7 +241,9 @@ fn reason(Failure { cause, in_doubt }: &Failure) -> &'static str {
         Cause::NoOwnTab(_) | Cause::NotOpened | Cause::NoPrivateTab(_) => {
             "no tab of its project was open"
         }
-        Cause::Ambiguous | Cause::Forgotten => "it did not say which tab it meant",
+        Cause::Ambiguous | Cause::Forgotten | Cause::OnlyByName => {
+            "it did not say which tab it meant"
+        }
         Cause::Rebound => "its session moved while it waited",
         Cause::Stalled | Cause::Asleep => "the tab was asleep or busy",
         Cause::CutOff => "the connection to the tab was lost",

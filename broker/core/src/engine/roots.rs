@@ -63,7 +63,7 @@ pub fn leave_if_unanswered(state: &mut State, id: SessionId) {
 }
 
 /// Takes the agent's answer. The session stays in its root while that is open, and otherwise moves
-/// to the first that is in a project, or back to where it was started.
+/// to the one that a [`RootSearch`] finds, or back to where it was started.
 pub fn take(state: &mut State, id: SessionId, roots: Option<Vec<String>>) {
     let Some(session) = state.router.session_mut(id) else {
         return;
@@ -77,11 +77,7 @@ pub fn take(state: &mut State, id: SessionId, roots: Option<Vec<String>>) {
     let roots = roots.or_else(|| session.root().map(|_| Vec::new()));
     match roots.filter(|_| goes_by_roots(session)) {
         Some(roots) if may_move(&roots) => {
-            let untried = roots.iter().chain([&session.link.hello.cwd]).cloned();
-            session.link.root_search = Some(RootSearch {
-                untried: untried.collect(),
-                roots,
-            });
+            session.link.root_search = Some(RootSearch::new(roots, &session.link.hello.cwd));
             projects::try_next_root(state, id);
         }
         roots => session.link.conversation.settle_roots(roots),

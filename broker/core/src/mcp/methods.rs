@@ -98,7 +98,8 @@ impl Conversation {
                 let (mut state, given) = (params.request_state.0, params.input_responses.0);
                 if state.take_if(|state| state == roots::STATE).is_some() {
                     let listed = given.as_ref().and_then(|given| given.roots);
-                    self.actions.push(Action::Roots(roots::folders(listed)));
+                    let roots = self.read_roots(listed);
+                    self.actions.push(roots);
                 }
                 let answer = Elicited::answer(given.and_then(|given| given.consent.0));
                 return Ok(Some(Action::Call {

@@ -28,6 +28,9 @@ pub struct Roots {
     pub are_stale: bool,
     /// Those that it was last placed by.
     pub folders: Vec<String>,
+    /// The agent's last answer named a folder on another host.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_other_host: bool,
 }
 
 #[derive(Deserialize)]
@@ -85,7 +88,19 @@ impl Conversation {
     /// `None` unless this is the id of the open request.
     pub(super) fn take_roots(&mut self, id: &str, result: Option<&RawValue>) -> Option<Action> {
         self.roots_request.take_if(|open| open == id)?;
-        Some(Action::Roots(folders(result)))
+        Some(self.read_roots(result))
+    }
+
+    /// Gives the local folders in an answer, or none if it is an error, or no list of roots.
+    pub(super) fn read_roots(&mut self, result: Option<&RawValue>) -> Action {
+        let Some(Listed { roots }) = result.and_then(json::parse) else {
+            return Action::Roots(None);
+        };
+        let uris = || roots.iter().filter_map(|root| Some(&*root.0.as_ref()?.uri));
+        self.memory.roots.has_other_host =
+            uris().any(|uri| Url::parse(uri).is_ok_and(|url| url.has_host()));
+        self.memory_changed = true;
+        Action::Roots(Some(uris().filter_map(folder).take(MAX_ROOTS).collect()))
     }
 }
 
@@ -104,13 +119,6 @@ impl Reply {
             )
         })
     }
-}
-
-/// The local folders in an answer. `None` if it is an error, or no list of roots.
-pub(super) fn folders(result: Option<&RawValue>) -> Option<Vec<String>> {
-    let Listed { roots } = json::parse(result?)?;
-    let folders = roots.into_iter().filter_map(|root| folder(&root.0?.uri));
-    Some(folders.take(MAX_ROOTS).collect())
 }
 
 /// A root on another host is left out, as Windows would log in there to look at it.

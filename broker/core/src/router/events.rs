@@ -257,6 +257,8 @@ pub enum Cause {
     /// Its answer is a question for the person, after which the agent calls again.
     Asked,
     UnknownTool,
+    /// Only tabs that a call must name have the tool.
+    OnlyByName,
     /// The tab that the call names, or that the session worked in, is not open.
     ClientGone,
     ClientLacksTool,

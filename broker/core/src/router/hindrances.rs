@@ -69,13 +69,13 @@ impl Traces {
 }
 
 impl<L, C: Debug> Router<L, C> {
-    /// Those of the session's own project, and those with the tool of this name. Without a name, all
-    /// that it would reach. The surest cause comes first.
+    /// Those of the session's own project, and those with the tool of this name. Without a name, also
+    /// any that was given away, and those that its flags name. The surest cause comes first.
     pub fn hindrances(&self, session: &Session<L>, name: Option<&str>) -> Vec<Hindrance> {
         let (scope, policy) = (&session.scope, &self.policy);
         let is_recent = |at: &Duration| self.now.elapsed < *at + FORGET_AFTER;
         let meaning = name.and_then(|name| self.meaning(session, name));
-        let would_serve = |offer: &Offer| {
+        let would_serve = |offer: &Offer, counts_unasked: bool| {
             let shared = Offer {
                 claim: None,
                 ..offer.clone()
@@ -84,9 +84,11 @@ impl<L, C: Debug> Router<L, C> {
             view.is_some_and(|View { app, is_listed }| {
                 let is_meant = match &meaning {
                     Some(meaning) => meaning.app == app,
-                    None => {
-                        app.is_own() || name.is_none_or(|name| find(&offer.tools, name).is_some())
-                    }
+                    None if app.is_own() => true,
+                    None => match name {
+                        Some(name) => find(&offer.tools, name).is_some(),
+                        None => counts_unasked || scope.names(&app),
+                    },
                 };
                 is_listed && is_meant
             })
@@ -103,7 +105,7 @@ impl<L, C: Debug> Router<L, C> {
         }
         for tab @ Provider { offer, .. } in self.providers() {
             let is_others = offer.claim.is_some_and(|claimed| claimed != session.id);
-            if is_others && tab.is_open() && !self.scans(&offer.app) && would_serve(offer) {
+            if is_others && tab.is_open() && !self.scans(&offer.app) && would_serve(offer, true) {
                 all.extend(
                     (offer.origin.iter()).map(|origin| (Hindered::GivenAway, origin.to_string())),
                 );
@@ -114,7 +116,9 @@ impl<L, C: Debug> Router<L, C> {
                 Leaving::Unloaded => Hindered::Unloaded { kind },
                 _ => Hindered::Withdrawn { kind },
             };
-            if is_recent(at) && offer.claim.is_none_or(|it| it == session.id) && would_serve(offer)
+            if is_recent(at)
+                && offer.claim.is_none_or(|it| it == session.id)
+                && would_serve(offer, false)
             {
                 let origin = || Some(offer.origin.as_ref()?.to_string());
                 all.extend(offer.url.clone().or_else(origin).map(|at| (why, at)));

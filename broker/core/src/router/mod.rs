@@ -32,7 +32,7 @@ pub use self::calls::MAX_CALLS;
 pub use self::events::*;
 pub use self::hindrances::{Hindered, Hindrance};
 pub use self::listing::List;
-pub use self::names::{LONGEST, Listed, PAGE_OPEN, clean, is_page_tool};
+pub use self::names::{LONGEST, Listed, PAGE_OPEN, clean, is_page_tool, needs_private_tab};
 use self::providers::Presence;
 pub use self::providers::{Known, Provider};
 pub use self::saved::Saved;

@@ -31,7 +31,7 @@ pub fn is_page_tool(name: &str) -> bool {
 }
 
 /// Whether it is one of those that never run in a tab of the person's.
-pub(super) fn needs_private_tab(name: &str) -> bool {
+pub fn needs_private_tab(name: &str) -> bool {
     matches!(
         name,
         PAGE_OPEN | "page_act" | "page_screenshot" | "page_eval"

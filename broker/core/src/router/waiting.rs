@@ -286,8 +286,16 @@ impl<L, C: Debug> Router<L, C> {
             && self.listed_tabs(session.id).is_empty()
             && !self.suggests_scanner(aim);
         let is_own_tool = expects_no_other || self.known.values().any(is_of_repository);
+        let has_it_unlisted = |(tab, view): (&Provider, View)| {
+            !view.is_listed
+                && tab.is_connected()
+                && find(tab.tools_for(session.id), aim.name).is_some()
+        };
         match is_own_tool && !session.list.has_own_app() || can_open_for(aim) {
             true => Cause::NoOwnTab(None),
+            false if !self.suggests_scanner(aim) && self.views(session.id).any(has_it_unlisted) => {
+                Cause::OnlyByName
+            }
             false => Cause::UnknownTool,
         }
     }

@@ -1,22 +1,20 @@
 //! Why a call failed, and what to do next.
 
-use super::{CHECK_FIRST, addresses};
+use super::{CHECK_FIRST, NAME_THE_TAB, addresses};
 use crate::json;
 use crate::model::Origin;
 use crate::offer::EXTENSION_KIND;
 use crate::policy::NoPrivateTab;
-use crate::router::{Cause, Failure, Hindered, Hindrance, Settings};
+use crate::router::{Cause, Failure, Hindered, Hindrance, Settings, needs_private_tab};
 use crate::rules::Ban;
 use crate::text::label;
 
 const IF_OPEN: &str = "\nIf they have it open already, it is not connected: they can press Connect my dev servers in the tabmux extension.";
 const LEAVE_IT: &str =
     "Do not try it again or in another way. Tell the person what you wanted to do.";
-const OPEN_IT: &str =
-    "To check your change, call page_open, which opens your own tab and needs no person.";
 
 /// Why a call failed. `clients` is the JSON of what the session can reach now, and `names` its tools.
-/// `can_open` means that it can open a tab of its own.
+/// `opener` is what it calls to open a tab of its own, if it may.
 pub fn failure<'a>(
     failure: &Failure,
     tool: &str,
@@ -24,7 +22,7 @@ pub fn failure<'a>(
     clients: &str,
     names: impl Iterator<Item = &'a str>,
     hindrances: &[Hindrance],
-    can_open: bool,
+    opener: Option<&str>,
 ) -> String {
     let (grace, timeout) = (
         settings.grace.as_secs_f64(),
@@ -38,6 +36,11 @@ pub fn failure<'a>(
         "If one of these is the tab that is meant, pass its id as `client` to call_client_tool. Ask the person if you \
          can't tell, and before you use another app or document.{used_last} Open now: {clients}"
     );
+    let open_it = opener.map(|opener| {
+        format!(
+            "To check your change, call {opener}, which opens your own tab and needs no person."
+        )
+    });
     let if_open = if hindrances.is_empty() { IF_OPEN } else { "" };
     let (what, next) = match &failure.cause {
         Cause::Said(sentence) => return sentence.clone(),
@@ -50,6 +53,10 @@ pub fn failure<'a>(
                 "Call list_client_tools to see what is offered, or client_status to see how to get a tab.{}",
                 nearest(tool, names)
             ),
+        ),
+        Cause::OnlyByName => (
+            "this tool is only in tabs that are not known to be of this session's project, so none was picked".into(),
+            &*format!("{NAME_THE_TAB} They are: {clients}"),
         ),
         Cause::ClientGone if clients == "[]" => (
             "the tab that this call is for is not open, and no other is".into(),
@@ -65,9 +72,9 @@ pub fn failure<'a>(
         ),
         Cause::NoOwnTab(servers) => (
             "no tab of this session's own project is open, and any other would show other code".into(),
-            &*get_a_tab(servers.as_deref(), can_open, if_open),
+            &*get_a_tab(servers.as_deref(), open_it.as_deref(), if_open),
         ),
-        Cause::NotOpened => ("this session's own tab is not open".into(), "Call page_open. A tab of the person's needs its id as `client`."),
+        Cause::NotOpened => ("this session's own tab is not open".into(), &*not_opened(tool, opener)),
         Cause::NoPrivateTab(why) => (
             "this session can have no tab of its own".into(),
             match why {
@@ -121,20 +128,32 @@ pub fn failure<'a>(
     };
     // The person has the tab before them, and must not be asked to open it.
     let is_open = matches!(first.why, Hindered::AwaitsApproval | Hindered::GivenAway);
-    match is_open && next != choose {
-        true if can_open && matches!(failure.cause, Cause::NoOwnTab(_)) => {
-            format!("{what} {}\n{OPEN_IT}", hindrance(first))
-        }
-        true => format!("{what} {}", hindrance(first)),
-        false => format!("{what} {}\n{next}", hindrance(first)),
+    let next = match is_open && next != choose {
+        true => open_it
+            .as_deref()
+            .filter(|_| matches!(failure.cause, Cause::NoOwnTab(_))),
+        false => Some(next),
+    };
+    match next {
+        Some(next) => format!("{what} {}\n{next}", hindrance(first)),
+        None => format!("{what} {}", hindrance(first)),
+    }
+}
+
+/// What a session does when a call needs its own tab. It lacks an `opener` only if it is read-only.
+fn not_opened(tool: &str, opener: Option<&str>) -> String {
+    match opener {
+        None => "It can't open one, as the person has set this session to read only. Call client_status to see which of their tabs you can read.".to_owned(),
+        Some(opener) if needs_private_tab(tool) => format!("Call {opener}."),
+        Some(opener) => format!("Call {opener}. For a tab of the person's, pass its id as `client` to call_client_tool."),
     }
 }
 
 /// What a session does for a tab of its project. `servers` are that project's, if they were looked for.
-fn get_a_tab(servers: Option<&[Origin]>, can_open: bool, if_open: &str) -> String {
-    let ask = match can_open {
-        true => format!("{OPEN_IT} If you need the person's tab, ask them to open"),
-        false => "Ask the person to open".to_owned(),
+fn get_a_tab(servers: Option<&[Origin]>, open_it: Option<&str>, if_open: &str) -> String {
+    let ask = match open_it {
+        Some(open_it) => format!("{open_it} If you need the person's tab, ask them to open"),
+        None => "Ask the person to open".to_owned(),
     };
     match servers {
         None => format!("Start its dev server if it is not running. {ask} it in the browser."),
@@ -163,17 +182,19 @@ pub fn hindrance(Hindrance { why, at }: &Hindrance) -> String {
         Hindered::Unloaded {
             kind: EXTENSION_KIND,
         } => {
-            "Its tab was closed, or has gone to a page that offers no tools or to a site that is not connected in the tabmux extension."
+            "The person's tab was closed, or has gone to a page that offers no tools or to a site that is not connected in the tabmux extension."
         }
         Hindered::Unloaded { .. } => {
-            "Its tab was closed, or has gone to a page without tabmux's script or without tools, such as the server's error page."
+            "The person's tab was closed, or has gone to a page without tabmux's script or without tools, such as the server's error page."
         }
         Hindered::Withdrawn {
             kind: EXTENSION_KIND,
         } => {
-            "The person has disconnected its site in the tabmux extension, or set the tab to serve no session."
+            "The person has disconnected their tab's site in the tabmux extension, or set the tab to serve no session."
         }
-        Hindered::Withdrawn { .. } => "Its page has stopped offering tools to this session.",
+        Hindered::Withdrawn { .. } => {
+            "The page in the person's tab has stopped offering tools to this session."
+        }
     };
     format!("{why} It was last at {}", json::text(at))
 }

@@ -21,12 +21,13 @@ pub use self::instructions::Briefing;
 pub use self::results::*;
 pub use self::viewers::*;
 use crate::json::{self, Args, RawObject};
-use crate::model::{App, Origin};
+use crate::model::{App, Origin, Project};
 use crate::offer::Offer;
 use crate::text::label;
 
 pub const CLIENT_STATUS: &str = "Gives this session's project, the addresses of its dev servers, and the browser tabs that it \
-can use, each with the id that other tools take as `client`. With no tab, it says how to get one.";
+can use, each with the id that list_client_tools, read_client_tool and call_client_tool take as `client`. \
+With no tab, it says how to get one.";
 pub const LIST_CLIENT_TOOLS: &str = "Lists the tools that this session's tabs offer now, with their schemas. Your own tool list \
 may be out of date; this one is not.";
 pub const CALL_CLIENT_TOOL: &str = "Runs a tab's tool, whether or not it is in your own tool list. Get its name and schema from \
@@ -69,12 +70,16 @@ pub const NO_PROJECT: &str = "This session has no project, as it is in the home 
 named a folder. So it has no tab of its own, and reaches no dev server's tab. Ask the person to open the project's folder \
 in the editor, or to start the agent in it. If it is open already, they can run `tabmux setup` again and restart this MCP \
 server, or add `--project FOLDER` to its arguments.";
+pub const FOLDER_ON_OTHER_HOST: &str = "This session has no project, as the editor's folder is on another host than this MCP \
+server. So it has no tab of its own, and reaches no dev server's tab. Ask the person to open a folder of this computer, or to \
+run this MCP server on that host with `--project FOLDER`, and `tabmux attach` here.";
 pub const COMMAND_IN_NO_PROJECT: &str =
     "This folder is in no project. Run the command in the project's folder.";
 pub const SEVERAL_FOLDERS: &str = "The editor's window has several folders, and this session works only in `session.project`. \
 For another's app, ask the person to open that folder in a window of its own.";
-pub const ABOUT_PORT: &str =
-    "`port` is tabmux's own, on which a tab can find this session. No app is served there.";
+pub const ABOUT_PORT: &str = "tabmux's, not the app's";
+pub const UNLISTED_PAGE_OPEN: &str = "page_open through call_client_tool";
+const NAME_THE_TAB: &str = "Such a tab may show other code. If the person means it, pass its id as `client` to call_client_tool.";
 const AWAITS_APPROVAL: &str = "A tab is waiting for approval, which only the person may give: tell them to run `tabmux \
 status`. Never allow an origin yourself.";
 const PORTS_PINNED: &str = "No session port is free: each one is in use by a rawgrid tab or by another program, so a \
@@ -148,24 +153,44 @@ pub fn unlisted_argument(
     format!("{need} argument, to be passed as {name}, with the schema {schema}")
 }
 
-pub fn open_own_tab(has_server: bool) -> &'static str {
+pub fn open_own_tab(opener: &str, has_server: bool) -> String {
     match has_server {
         true => {
-            "To check your change, call page_open. It opens the dev server in your own tab, and needs no person."
+            format!(
+                "To check your change, call {opener}. It opens the dev server in your own tab, and needs no person."
+            )
         }
         false => {
-            "To check your change, start this project's dev server and call page_open. It opens your own tab, and needs no person."
+            format!(
+                "To check your change, start this project's dev server and call {opener}. It opens your own tab, and needs no person."
+            )
         }
     }
+}
+
+/// Follows the news that a project lacks a server, as the model may have another folder in mind.
+pub fn which_project(project: &Project) -> String {
+    format!(
+        "A server in another folder, or in a git repository inside this project, does not count, however often it is started: \
+         for that, ask the person to open its folder by itself, or to start the agent there. This project's folder: {}",
+        json::text(&project.root)
+    )
 }
 
 pub fn addresses(servers: &[Origin]) -> Vec<String> {
     servers.iter().map(|origin| format!("{origin}/")).collect()
 }
 
-/// `advice` has a sentence for each kind of provider that the session may use.
-pub fn how_to_connect(advice: &[String], waiting_pages: usize) -> String {
-    let mut sentences = vec!["No tab is connected."];
+/// `advice` has a sentence for each kind of provider that the session may use. `has_siblings` means
+/// that tabs are open which only a call that names them reaches.
+pub fn how_to_connect(advice: &[String], has_siblings: bool, waiting_pages: usize) -> String {
+    let mut sentences = match has_siblings {
+        true => vec![
+            "The only tabs are those marked `otherWorktree`, which are not known to be of this session's project.",
+            NAME_THE_TAB,
+        ],
+        false => vec!["No tab is connected."],
+    };
     sentences.extend(
         advice
             .iter()
