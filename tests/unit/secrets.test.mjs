@@ -151,6 +151,8 @@ test("a plural key hides its values, in a list or alone", () => {
   for (const [text, wanted] of [
     ['{"accessTokens":["a1b2", "c3d4"]}', '{"accessTokens":["(hidden)", "(hidden)"]}'],
     ['{"api_keys":["k-1"],"oldPasswords":["123456"]}', '{"api_keys":["(hidden)"],"oldPasswords":["(hidden)"]}'],
+    ['{"passwords":["swordfish"]}', '{"passwords":["(hidden)"]}'],
+    ['{"backupCodes":["abcd-efgh","ijkl-mnop"]}', '{"backupCodes":["(hidden)","(hidden)"]}'],
     ["/a?refresh_tokens=abc,def&n=1", "/a?refresh_tokens=(hidden)&n=1"],
     ['{"clientSecrets":"swordfish"}', '{"clientSecrets":"(hidden)"}'],
     [`{"tokens":["${HASH}"],"sessionIds":["${UUID}"]}`, '{"tokens":["(hidden)"],"sessionIds":["(hidden)"]}'],

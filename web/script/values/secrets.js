@@ -133,15 +133,17 @@ function quotedAt(text, at) {
 }
 
 /**
- * The items of a list that may be secrets. A validator lists its complaints under the field's key too,
- * and those are words.
+ * The items of a list that may be secrets. A validator lists its complaints under a field's key too,
+ * so an item needs a digit unless the key is a plural.
  * @param {string} text
  * @param {number} at Just inside the list.
+ * @param {string} key
  */
-function itemsAt(text, at) {
+function itemsAt(text, at, key) {
+  const form = /[^s]s $/.test(wordsOf(key)) ? /^\S+$/ : /^\S*\d\S*$/;
   const items = [];
   for (let item; (item = quotedAt(text, at + text.slice(at, at + 200).search(/[^\s,]|$/))); at = item.end) {
-    if (/^\S*\d\S*$/.test(item.value)) items.push(item);
+    if (form.test(item.value)) items.push(item);
   }
   return items;
 }
@@ -150,14 +152,15 @@ function itemsAt(text, at) {
  * The value that follows a key, or the items of its list.
  * @param {string} text
  * @param {RegExpExecArray} match
+ * @param {string} key
  * @returns {Span[]}
  */
-function valuesAfter(text, { 0: whole, index, groups: { bare = "", sign, tag } = {} }) {
+function valuesAfter(text, { 0: whole, index, groups: { bare = "", sign, tag } = {} }, key) {
   const start = index + whole.length;
   const quoted = quotedAt(text, start);
   if (quoted) return [quoted];
   const rest = text.slice(start, start + 4000);
-  if (/^\[\s*\\*["']/.test(rest)) return itemsAt(text, start + 1);
+  if (/^\[\s*\\*["']/.test(rest)) return itemsAt(text, start + 1, key);
   const isHeader = sign === ": " && /(?:authorization|cookie)$/i.test(bare);
   // In "Invalid token: signature has expired", a sentence follows the colon.
   if (sign === ": " && !isHeader && /^\p{L}\p{Ll}* \p{L}/u.test(rest)) return [];
@@ -201,7 +204,7 @@ function withoutSecrets(source, found, depth = 0) {
     const isInValue = match.index < lookedAt;
     if (match.index < done || (isInValue && !keyMakesSecret(key, "") && !AMBIGUOUS_KEY.test(wordsOf(key)))) continue;
     const isQuery = match.groups?.sign === "=";
-    for (const { start, value } of valuesAfter(text, match)) {
+    for (const { start, value } of valuesAfter(text, match, key)) {
       if (text[end] === "{" || NAMING_KEY.test(key)) subject = { key: value || key, from: end };
       if (isQuery) lookedAt = Math.max(lookedAt, start + value.length);
       const plain = isQuery ? decoded(value) : value;
