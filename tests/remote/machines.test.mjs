@@ -164,8 +164,8 @@ test("a machine is attached again, and anew, past an ssh master whose connection
   const ssh = ["-S", path.join(world.root, "master"), ...direct.slice(1)].map((it) => (it === "11022" ? "11023" : it));
   world.start("ssh", "-MN", ...ssh);
   await eventually("the master runs", () => fs.existsSync(ssh[1]));
-  const attach = () => world.start(path.join(BIN, "tabmux"), "attach", "--program", TABMUX, "--", "ssh", ...ssh);
-  const first = attach();
+  const attach = (words) => world.start(path.join(BIN, "tabmux"), "attach", "--program", TABMUX, "--", "ssh", ...words);
+  const first = attach(ssh);
   await eventually("it is attached", () => first.said.includes("Attached"));
   assert.equal(sockets.length, 2, "it shares the master's connection");
 
@@ -174,7 +174,8 @@ test("a machine is attached again, and anew, past an ssh master whose connection
   await eventually("it is attached again", () => first.said.match(/Lost the link[^]*shared connection[^]*Attached/));
   first.kill();
   await eventually("the bridge has left", async () => !JSON.parse(await world.guest("status", "--json")).broker);
-  const second = attach();
+  // This -S belongs to the command on the other machine.
+  const second = attach(["-o", `ControlPath=${ssh[1]}`, ...ssh.slice(2), "env", "-S"]);
   await eventually("a first try is attached too", () => second.said.includes("Attached"));
 });
 

@@ -13,6 +13,21 @@ const CHECKS_WITHIN: Duration = Duration::from_secs(2);
 
 /// If the command is an ssh that would join a master, the same with a connection of its own.
 pub async fn without_master(command: &[String]) -> Option<Vec<String>> {
+    if !joins_master(command).await? {
+        return None;
+    }
+    // `-S` beats the config and `-o`, but a later `-S` beats it in turn. One that does not is part
+    // of the command for the other machine.
+    let mut words = with_options(command, ["-S", "none"])?;
+    if let Some(given) = command.iter().position(|word| word == "-S")
+        && joins_master(&words).await?
+    {
+        *words.get_mut(given + 3)? = "none".into();
+    }
+    Some(words)
+}
+
+async fn joins_master(command: &[String]) -> Option<bool> {
     let check = with_options(command, ["-O", "check"])?;
     let checked = Command::new(&check[0])
         .args(&check[1..])
@@ -21,19 +36,8 @@ pub async fn without_master(command: &[String]) -> Option<Vec<String>> {
         .stderr(Stdio::null())
         .kill_on_drop(true)
         .status();
-    match timeout(CHECKS_WITHIN, checked).await {
-        Ok(Ok(status)) if !status.success() => None,
-        _ => apart(command),
-    }
-}
-
-/// `-S` beats the config and `-o`, but a later `-S` beats it in turn.
-fn apart(command: &[String]) -> Option<Vec<String>> {
-    let mut words = with_options(command, ["-S", "none"])?;
-    if let Some(given) = command.iter().position(|word| word == "-S") {
-        *words.get_mut(given + 3)? = "none".into();
-    }
-    Some(words)
+    let ended = timeout(CHECKS_WITHIN, checked).await;
+    Some(!matches!(ended, Ok(Ok(status)) if !status.success()))
 }
 
 /// `None` for any other program. The options come first, as what follows the host may be a command.
@@ -53,13 +57,12 @@ mod tests {
     fn only_ssh_itself_is_given_options() {
         let given = |line: &str| {
             let command = Vec::from_iter(line.split(' ').map(String::from));
-            apart(&command).map(|words| words.join(" "))
+            with_options(&command, ["-S", "none"]).map(|words| words.join(" "))
         };
         assert_eq!(
             given("/bin/ssh box sudo").unwrap(),
             "/bin/ssh -S none box sudo"
         );
-        assert_eq!(given("ssh -S x box").unwrap(), "ssh -S none -S none box");
         assert_eq!(given("gcloud compute ssh box"), None);
         assert_eq!(given("sshpass ssh box"), None);
     }
