@@ -56,7 +56,16 @@ fn a_newer_shim_replaces_the_broker_once_under_fifty_sessions_and_an_older_one_n
     let old = world.install("old", "0.0.1");
     world.bin = old.clone();
     let mut agents: Vec<_> = (0..50).map(|_| world.agent()).collect();
-    let ids: Vec<_> = agents.iter_mut().map(Agent::id).collect();
+    // All ask at once, and so share a look at the ports, which is slow under Wine.
+    let ids_of = |agents: &mut [Agent]| {
+        let ask = |agent: &mut Agent| agent.start("client_status", json!({}));
+        let calls = Vec::from_iter(agents.iter_mut().map(ask));
+        Vec::from_iter(agents.iter_mut().zip(calls).map(|(agent, call)| {
+            let status: Value = serde_json::from_str(&agent.text(&call)).unwrap();
+            status["session"]["id"].as_str().unwrap().to_owned()
+        }))
+    };
+    let ids = ids_of(&mut agents);
     let mut tab = Tab::shared(&world, Kind::Relay, "tab");
     let running = agents[0].start("write", json!({}));
     let call = tab.next_call();
@@ -76,7 +85,7 @@ fn a_newer_shim_replaces_the_broker_once_under_fifty_sessions_and_an_older_one_n
 
     world.bin = old;
     let mut older = world.agent();
-    assert_eq!(agents.iter_mut().map(Agent::id).collect::<Vec<_>>(), ids);
+    assert_eq!(ids_of(&mut agents), ids);
     tab.reconnect().assert_gets(&mut older, "write");
     assert_eq!(world.broker_log().matches("is ready").count(), 2);
 }

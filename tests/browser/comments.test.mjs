@@ -51,6 +51,8 @@ test("a comment reaches its own worktree's session alone, and the reply appears 
   assert.match(await stranger.error("page_reply", { id: 1, text: "Mine" }), /no such comment/);
 
   await world.killBroker();
+  // The next broker must be there to serve the script.
+  await stranger.status();
   await page.reload();
   await boxOf(page);
   await world.tabmux("pause");
@@ -73,7 +75,12 @@ test("a comment reaches its own worktree's session alone, and the reply appears 
   assert.equal(await agent.evaluate("!!document.querySelector('tabmux-comments')"), "false");
   for (const file of ["broker.log", "calls.json"])
     assert.doesNotMatch(fs.readFileSync(path.join(world.root, "state", file), "utf8"), /does nothing|now saves/);
-  await (await boxOf(page)).click("#dismiss");
+  const dismiss = (await boxOf(page)).locator("#dismiss");
+  // Until the browser has drawn the box, it gives the pointer to the page around it.
+  await eventually("the pointer is on Dismiss", () =>
+    dismiss.hover().then(() => dismiss.evaluate((button) => button.matches(":hover"))),
+  );
+  await dismiss.click();
   await eventually("it is dismissed", async () => /^No comment/.test(await agent.call("page_comments", {})));
 });
 
