@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { EventEmitter, once } from "node:events";
+import fs from "node:fs";
 import path from "node:path";
 
 /**
@@ -170,6 +171,8 @@ async function startDevtools({ cwd, env }) {
 
 /** @param {Place} place @returns {Promise<Session>} */
 async function startAgentBrowser({ cwd, env }) {
+  // Its install script, which is skipped, would do this.
+  fs.chmodSync(AGENT_BROWSER, 0o755);
   const own = { AGENT_BROWSER_SESSION: path.basename(cwd), AGENT_BROWSER_EXECUTABLE_PATH: CHROMIUM };
   const { call, close } = await startServer([AGENT_BROWSER, "mcp"], { cwd, env: { ...env, ...own } });
   const read = () => call("agent_browser_snapshot", { interactive: false });
