@@ -89,6 +89,8 @@ struct Tally {
     rounds: AtomicUsize,
     clicking: AtomicUsize,
     kills_amid_clicks: AtomicUsize,
+    /// Held from a kill until all are back.
+    recovering: Mutex<()>,
     /// Calls that a tab got, though they were for another or a rule denies them.
     strays: AtomicUsize,
     /// The calls that ended in an error, each with its number.
@@ -295,11 +297,13 @@ fn harass(
     let recover = |n: usize| {
         let old = world.broker_pid();
         let (killed, is_amid_clicks) = strike(old);
+        let recovering = tally.recovering.lock().unwrap();
         (tally.kills_amid_clicks).fetch_add(is_amid_clicks.into(), SeqCst);
         world.status_when("all are back", |s| {
             s["broker"]["pid"] != old && items(&s["sessions"]).len() == all
         });
         let took = killed.elapsed();
+        drop(recovering);
         if n % CUT_EVERY == 1 {
             let bridge = far.broker_pid();
             strike(bridge);
@@ -370,10 +374,12 @@ fn error_in(answer: &Value) -> Option<String> {
     refusal.or_else(|| (answer["result"]["isError"] == true).then(|| error_of(answer)))
 }
 
-/// Goes on until the last blow has passed.
+/// Goes on until the last blow has passed. No round begins while a recovery is being timed, as the
+/// browser would take a quarter of the processors.
 fn click(worker: &mut Worker, tally: &Tally) {
     while tally.allowed.load(SeqCst) < SIZE.calls && !tally.is_over.load(SeqCst) {
         worker.round(tally.rounds.fetch_add(1, SeqCst), &tally.clicking);
+        drop(tally.recovering.lock());
     }
 }
 
